@@ -1,0 +1,20 @@
+# Defines FUSDE_CUDA, which is on when nvcc is found, and enables the language.
+find_program(FUSDE_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+if(FUSDE_NVCC OR CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX})
+  set(fusde_has_nvcc ON)
+else()
+  set(fusde_has_nvcc OFF)
+endif()
+option(FUSDE_CUDA "Build the CUDA back end" ${fusde_has_nvcc})
+
+if(FUSDE_CUDA)
+  if(FUSDE_NVCC AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    set(CMAKE_CUDA_COMPILER ${FUSDE_NVCC})
+  endif()
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # sm_86 and sm_89 run the sm_80 code; cards newer than sm_90 compile the PTX.
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()

@@ -1,0 +1,21 @@
+# Contraction is off so that a result's bits depend on the source, not on what a compiler chose to inline.
+function(fusde_set_options target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off;-fno-math-errno>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--fmad=false;--expt-relaxed-constexpr;-lineinfo>")
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+endfunction()
+
+# A layer of the library: the target fusde::NAME, with the current directory's public headers.
+function(fusde_add_library name)
+  add_library(fusde_${name} STATIC ${ARGN})
+  add_library(fusde::${name} ALIAS fusde_${name})
+  target_include_directories(fusde_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  fusde_set_options(fusde_${name})
+endfunction()
+
+function(fusde_add_executable name)
+  add_executable(${name} ${ARGN})
+  fusde_set_options(${name})
+endfunction()

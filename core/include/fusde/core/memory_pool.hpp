@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <vector>
+
+namespace fusde {
+
+/// Keeps freed blocks for reuse, so that a repeated step stops allocating after its first pass. Thread-safe.
+class MemoryPool {
+ public:
+  struct Source {
+    void* (*allocate)(std::size_t bytes);  ///< Returns null when memory has run out.
+    void (*release)(void* block);
+  };
+
+  struct Usage {
+    std::size_t live_bytes = 0;
+    std::size_t peak_bytes = 0;
+    std::size_t cached_bytes = 0;
+    std::size_t source_allocations = 0;
+  };
+
+  explicit MemoryPool(Source source) : source_(source) {}
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+  ~MemoryPool();
+
+  /// Throws DeviceError, naming the amount, when the source has none left.
+  void* allocate(std::size_t bytes);
+  void release(void* block, std::size_t bytes);
+  Usage usage() const;
+
+ private:
+  void empty_cache();
+
+  Source source_;
+  mutable std::mutex mutex_;
+  std::map<std::size_t, std::vector<void*>> cached_;
+  Usage usage_;
+};
+
+}  // namespace fusde

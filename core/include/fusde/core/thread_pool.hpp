@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <fusde/core/array.hpp>
+
+namespace fusde {
+
+/// The number of cores that this process may run on.
+int available_cores();
+
+/// Runs numbered tasks on the caller and on workers, which start with the first loop of several tasks.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  /// Calls `body` once for each task in [0, tasks) and rethrows the first exception. While the workers serve one
+  /// caller, another runs its tasks alone.
+  void parallel_for(Index tasks, const std::function<void(Index)>& body);
+
+ private:
+  void serve();
+  void drain();
+
+  int threads_;
+  std::vector<std::thread> workers_;
+  std::atomic_flag busy_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<unsigned> generation_ = 0;
+  std::atomic<Index> unclaimed_ = 0;
+  std::atomic<int> unfinished_ = 0;
+  const std::function<void(Index)>* body_ = nullptr;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace fusde
