@@ -1,0 +1,22 @@
+fusde_add_library(kernels
+  src/backend.cpp src/devices.cpp src/shared/solve_support.cpp
+  src/cpu/cpu_backend.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/matmul.cpp src/cpu/noise.cpp
+  src/cpu/packed_network.cpp src/cpu/solve.cpp src/cpu/tile_solver.cpp)
+target_include_directories(fusde_kernels PRIVATE src)
+target_link_libraries(fusde_kernels PUBLIC fusde::core PRIVATE hwy::hwy)
+
+# The tests compile the same files for the host.
+set(cuda_sources backward.cu cuda_backend.cu forward.cu matmul.cu packing.cu solve.cu solve_plan.cu tensor_ops.cu)
+list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/src/cuda/)
+set(FUSDE_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
+
+if(FUSDE_CUDA)
+  target_sources(fusde_kernels PRIVATE ${cuda_sources} src/cuda/hardware/platform.cu)
+  target_include_directories(fusde_kernels PRIVATE src/cuda/hardware)
+  target_compile_definitions(fusde_kernels PRIVATE FUSDE_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  # The static runtime starts on machines with no driver; cuBLAS is opened on first use.
+  target_link_libraries(fusde_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  set_target_properties(fusde_kernels PROPERTIES CUDA_RUNTIME_LIBRARY None)
+else()
+  target_sources(fusde_kernels PRIVATE src/no_cuda.cpp)
+endif()

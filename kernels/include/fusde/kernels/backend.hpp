@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <fusde/core/tensor.hpp>
+#include <fusde/kernels/fused_solve.hpp>
+
+namespace fusde {
+
+enum class MapOp {
+  kFill,     ///< alpha
+  kAffine,   ///< alpha a + beta
+  kCombine,  ///< alpha a + beta b
+  kMultiply,
+  kDivide,
+  kTanh,
+  kSigmoid,
+  kSoftplus,
+  kRelu,
+  kStep,  ///< 1 where a > 0, else 0
+  kExp,
+  kLog,
+  kSqrt,
+  kReciprocalOrZero,  ///< 1 / a, and 0 where a is 0
+  kIsFinite,
+};
+
+struct Map {
+  MapOp op;
+  double alpha = 0;
+  double beta = 0;
+};
+
+/// A tensor seen as three axes, of which an operation works along the middle one.
+struct Extents {
+  Index outer;
+  Index middle;
+  Index inner;
+
+  constexpr Index count() const { return outer * middle * inner; }
+};
+
+/// Element (o, m, i) lies at `offset + o * outer + m * middle + i`.
+struct Strides {
+  Index offset;
+  Index outer;
+  Index middle;
+};
+
+/// `[rows, depth] x [depth, columns]`; a transposed operand is stored the other way round.
+struct Product {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool fixed_order = false;  ///< Makes each row's bits independent of the other rows and of their number.
+};
+
+struct ProductSizes {
+  Index rows;
+  Index columns;
+  Index depth;
+};
+
+/// One step of Adam or, with no momentum and no correction, of RMSprop.
+struct Descent {
+  double learning_rate;
+  double momentum_decay;
+  double square_decay;
+  double epsilon;
+  bool correct_bias;
+};
+
+struct DescentState {
+  Tensor momentum;
+  Tensor square;
+  Tensor accepted;  ///< One element: 0 turns the step into a no-op.
+  Tensor steps;     ///< One element: the accepted steps, this one included.
+};
+
+/// A device's kernels. They write into tensors that the caller has allocated and checked.
+class Backend : public Device {
+ public:
+  /// Element by element; `out` may be an operand. Operands that the op does not read are undefined.
+  virtual void map(Map map, const Tensor& out, const Tensor& a, const Tensor& b) = 0;
+  virtual void copy(Extents extents, const Tensor& out, Strides to, const Tensor& in, Strides from) = 0;
+  /// Sums `in` over its middle axis, in an order that depends only on the extents.
+  virtual void sum(Extents extents, const Tensor& out, const Tensor& in) = 0;
+  /// `out[o, k, i] = in[o, indices[k], i]`, where `in` has the given extents.
+  virtual void take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) = 0;
+  /// `out[o, indices[k], i] += in[o, k, i]`, where `out` has the given extents.
+  virtual void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) = 0;
+  virtual void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) = 0;
+  /// Fills `out`, [paths, steps, channels], with the increments of the paths from `first_path` on.
+  virtual void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) = 0;
+  virtual void descend(Descent descent, const DescentState& state, const Tensor& parameters,
+                       const Tensor& gradient) = 0;
+
+  virtual ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) = 0;
+  /// The vector-Jacobian product with `cotangent`, [batch, points, state].
+  virtual SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
+                                        GradientRequest request) = 0;
+  /// Both passes on dual numbers, which is the double backward.
+  virtual DualResult solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
+                                GradientRequest request) = 0;
+
+ protected:
+  using Device::Device;
+};
+
+inline Backend& backend_of(const Tensor& tensor) { return dynamic_cast<Backend&>(*tensor.device()); }
+
+/// A tensor of the given shape, with `like`'s type and device, that holds `value` everywhere.
+Tensor filled(const Tensor& like, Shape shape, double value);
+
+/// A copy that shares nothing with the original.
+Tensor clone(const Tensor& tensor);
+
+}  // namespace fusde

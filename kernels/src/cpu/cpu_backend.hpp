@@ -1,0 +1,40 @@
+#pragma once
+
+#include <fusde/core/thread_pool.hpp>
+#include <fusde/kernels/backend.hpp>
+
+namespace fusde::cpu {
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads);
+
+  std::string name() const override { return "cpu"; }
+  std::string description() const override;
+  void upload(void* to, std::span<const std::byte> from) override;
+  void download(std::span<std::byte> to, const void* from) override;
+  void synchronize() override {}
+
+  void map(Map map, const Tensor& out, const Tensor& a, const Tensor& b) override;
+  void copy(Extents extents, const Tensor& out, Strides to, const Tensor& in, Strides from) override;
+  void sum(Extents extents, const Tensor& out, const Tensor& in) override;
+  void take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
+  void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
+  void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) override;
+  void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) override;
+  void descend(Descent descent, const DescentState& state, const Tensor& parameters, const Tensor& gradient) override;
+
+  ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
+  SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
+                                GradientRequest request) override;
+  DualResult solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
+                        GradientRequest request) override;
+
+ private:
+  /// Calls `body(first, end)` on ranges of items, each with enough work to be worth a task.
+  void for_ranges(Index items, Index work_per_item, const std::function<void(Index, Index)>& body);
+
+  ThreadPool threads_;
+};
+
+}  // namespace fusde::cpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <fusde/core/array.hpp>
+
+#include "shared/portable.hpp"
+
+namespace fusde::cpu {
+
+/// Rows are padded to the widest vector, so that one layout serves every instruction set.
+inline constexpr Index kPadding = 16;
+constexpr Index padded(Index count) { return ceil_div(count, kPadding) * kPadding; }
+
+/// `c = a b` or `c += a b`. Elements of `a` are broadcast, so it takes any two strides; `columns` is padded. Each
+/// element is summed in order of depth, whatever the other sizes are.
+template <class T>
+struct Gemm {
+  Index rows;
+  Index columns;
+  Index depth;
+  const T* a;
+  Index a_row_stride;
+  Index a_depth_stride;
+  const T* b;
+  Index b_stride;
+  T* c;
+  Index c_stride;
+  bool accumulate;
+};
+
+void gemm(const Gemm<float>& product);
+void gemm(const Gemm<double>& product);
+
+}  // namespace fusde::cpu

@@ -1,0 +1,216 @@
+// All the time steps of one tile of paths, which stays in one core's cache throughout.
+#include "cpu/tile_solver.hpp"
+
+#include "cpu/flush_denormals.hpp"
+#include "cpu/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/tile_solver.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/tile_field-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace fusde::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class Number>
+class TileSolver {
+ public:
+  TileSolver(const TileProgram& program, const Tile& tile, bool for_backward)
+      : program_(program),
+        tile_(tile),
+        width_(padded(program.state)),
+        memory_(tile.rows, kPlanes<Number>),
+        probe_(memory_.values(program.state, 2 + program.conditions)),
+        drift_term_(memory_.values(program.state)),
+        noise_terms_{memory_.values(program.state), memory_.values(program.state)},
+        drift_(*program.drift, memory_, probe_, for_backward),
+        diffusion_(*program.diffusion, memory_, probe_, for_backward) {
+    copy_rows(tile.rows, program.conditions, probe_.values - program.conditions, probe_.stride, tile.condition,
+              program.conditions);
+  }
+
+  void forward() {
+    const TileMatrix state = memory_.values(program_.state, 1);
+    const TileMatrix carry = memory_.values(program_.state);
+    if (program_.readout != nullptr) readout_ = memory_.values(program_.readout->last().front().columns());
+    for (const TileMatrix& matrix : {state, probe_}) {
+      read_states(matrix.values, matrix.stride, tile_.start);
+      if constexpr (kDual) read_states(matrix.values + matrix.plane, matrix.stride, tile_.start_tangent);
+    }
+    if (program_.outputs_start) write_output(state, 0);
+
+    for (Index index = 0; index < std::ssize(program_.schedule); ++index) {
+      const Evaluation<float>& evaluation = program_.schedule[index];
+      if (tile_.checkpoints != nullptr) copy_vectors(checkpoint(index), width_, probe_.top, probe_.stride);
+      set_time(evaluation.time);
+      drift_.forward(drift_contraction());
+      if (evaluation.update_count == 1) {
+        diffusion_.forward(std::array{noise_contraction(evaluation, 0)});
+      } else {
+        diffusion_.forward(std::array{noise_contraction(evaluation, 0), noise_contraction(evaluation, 1)});
+      }
+      for (int k = 0; k < evaluation.update_count; ++k) {
+        advance(evaluation.updates[k], noise_terms_[k], state, carry);
+        if (evaluation.updates[k].output >= 0) write_output(state, evaluation.updates[k].output);
+      }
+    }
+    if (tile_.last_state != nullptr) {
+      write_states(tile_.last_state, state);
+      write_states(tile_.last_probe, probe_);
+    }
+  }
+
+  void backward() {
+    const TileMatrix state = memory_.cotangents(program_.state);
+    const TileMatrix probe = memory_.cotangents(program_.state);
+    for (Index index = std::ssize(program_.schedule); index-- > 0;) {
+      const Evaluation<float>& evaluation = program_.schedule[index];
+      for (int k = evaluation.update_count; k-- > 0;) {
+        if (evaluation.updates[k].output >= 0) add_output_cotangent(state, evaluation.updates[k].output);
+        retreat(evaluation.updates[k], k + 1 < evaluation.update_count, noise_terms_[k], state, probe);
+      }
+      copy_vectors(probe_.top, probe_.stride, checkpoint(index), width_);
+      set_time(evaluation.time);
+      drift_.backward(drift_contraction(), probe, tile_.drift_gradient);
+      if (evaluation.update_count == 1) {
+        diffusion_.backward(std::array{noise_contraction(evaluation, 0)}, probe, tile_.diffusion_gradient);
+      } else {
+        diffusion_.backward(std::array{noise_contraction(evaluation, 0), noise_contraction(evaluation, 1)}, probe,
+                            tile_.diffusion_gradient);
+      }
+    }
+    if (program_.outputs_start) add_output_cotangent(state, 0);
+    for (Index i = 0; i < memory_.stacked_rows() * width_; ++i) state.top[i] += probe.top[i];
+    write_states(tile_.start_gradient, state);
+  }
+
+ private:
+  static constexpr bool kDual = kPlanes<Number> == 2;
+
+  static const float* reported_rows(const TileMatrix& matrix) { return matrix.values + (kDual ? matrix.plane : 0); }
+  float* checkpoint(Index index) const { return tile_.checkpoints + index * memory_.stacked_rows() * width_; }
+
+  // The drift is a field with one channel whose increment is 1; an update's coefficients supply the step's length.
+  std::array<Contraction, 1> drift_contraction() const {
+    static constexpr float kOne = 1;
+    return {{{drift_term_, &kOne, nullptr, nullptr, 0}}};
+  }
+
+  Contraction noise_contraction(const Evaluation<float>& evaluation, int k) const {
+    const Index at = evaluation.updates[k].step * program_.channels;
+    return {noise_terms_[k], tile_.increments + at,
+            tile_.increment_tangents != nullptr ? tile_.increment_tangents + at : nullptr,
+            tile_.increment_gradient != nullptr ? tile_.increment_gradient + at : nullptr,
+            program_.steps * program_.channels};
+  }
+
+  void set_time(float time) {
+    for (Index row = 0; row < tile_.rows; ++row) probe_.row(row)[-1 - program_.conditions] = time;
+  }
+
+  void copy_vectors(float* to, Index to_stride, const float* from, Index from_stride) const {
+    for (Index row = 0, rows = memory_.stacked_rows(), width = width_; row < rows; ++row) {
+      for (Index i = 0; i < width; i += kLanes) store(to + row * to_stride + i, load(from + row * from_stride + i));
+    }
+  }
+
+  void read_states(float* to, Index stride, const float* from) const {
+    copy_rows(tile_.rows, program_.state, to, stride, from, program_.state);
+  }
+
+  void write_states(float* to, const TileMatrix& from) const {
+    copy_rows(tile_.rows, program_.state, to, program_.state, reported_rows(from), from.stride);
+  }
+
+  void write_output(TileMatrix source, Index point) {
+    Index size = program_.state;
+    if (program_.readout != nullptr) {
+      const Dense& dense = program_.readout->last().front();
+      apply_dense(*program_.readout, dense, tile_.rows, source, readout_);
+      source = readout_;
+      size = dense.source.outputs;
+    }
+    copy_rows(tile_.rows, size, tile_.outputs + point * size, program_.points * size, reported_rows(source),
+              source.stride);
+  }
+
+  void add_output_cotangent(const TileMatrix& state, Index point) {
+    const Index size = program_.state;
+    for (Index row = 0; row < tile_.rows; ++row) {
+      const float* from = tile_.cotangent + (row * program_.points + point) * size;
+      float* to = state.row(row);
+      for (Index i = 0; i < size; ++i) to[i] += from[i];
+    }
+  }
+
+  HWY_NOINLINE void advance(Update<float> update, TileMatrix noise, TileMatrix state, TileMatrix carry) {
+    const TileMatrix drift = drift_term_;
+    const TileMatrix probe = probe_;
+    for (Index row = 0, rows = tile_.rows, width = width_; row < rows; ++row) {
+      for (Index column = 0; column < width; column += kLanes) {
+        auto x = get<Number>(state, row, column);
+        auto lost = get<Number>(carry, row, column);
+        auto z = get<Number>(probe, row, column);
+        apply_update(update, get<Number>(drift, row, column), get<Number>(noise, row, column), x, lost, z);
+        put(state, row, column, x);
+        put(carry, row, column, lost);
+        put(probe, row, column, z);
+      }
+    }
+  }
+
+  HWY_NOINLINE void retreat(Update<float> update, bool add_to_drift, TileMatrix noise, TileMatrix state,
+                            TileMatrix probe) {
+    const TileMatrix drift = drift_term_;
+    for (Index row = 0, rows = tile_.rows, width = width_; row < rows; ++row) {
+      for (Index column = 0; column < width; column += kLanes) {
+        auto f = add_to_drift ? get<Number>(drift, row, column) : constant<Number>(0.0F);
+        auto x = get<Number>(state, row, column);
+        auto z = get<Number>(probe, row, column);
+        put(noise, row, column, reverse_update(update, f, x, z));
+        put(drift, row, column, f);
+        put(state, row, column, x);
+        put(probe, row, column, z);
+      }
+    }
+  }
+
+  const TileProgram& program_;
+  const Tile& tile_;
+  Index width_;
+  TileMemory memory_;
+  TileMatrix probe_;  ///< With [1, time, condition] to its left, it is the input of both fields.
+  TileMatrix drift_term_;
+  std::array<TileMatrix, 2> noise_terms_;
+  TileMatrix readout_{};
+  TileField<Number> drift_;
+  TileField<Number> diffusion_;
+};
+
+}  // namespace
+
+void run_pass(Pass pass, const TileProgram& program, const Tile& tile) {
+  if (pass == Pass::kForward) return TileSolver<Real>(program, tile, false).forward();
+  if (pass == Pass::kBackward) return TileSolver<Real>(program, tile, true).backward();
+  TileSolver<Dual> solver(program, tile, true);
+  solver.forward();
+  solver.backward();
+}
+
+}  // namespace fusde::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fusde::cpu {
+
+HWY_EXPORT(run_pass);
+
+void run_tile(Pass pass, const TileProgram& program, const Tile& tile) {
+  const FlushDenormals flush;
+  HWY_DYNAMIC_DISPATCH(run_pass)(pass, program, tile);
+}
+
+}  // namespace fusde::cpu
+#endif

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+
+#include "cpu/packed_network.hpp"
+
+namespace fusde::cpu {
+
+/// What all the tiles of one solve share.
+struct TileProgram {
+  const PackedNetwork* drift;
+  const PackedNetwork* diffusion;
+  const PackedNetwork* readout;  ///< Null to output states.
+  std::span<const Evaluation<float>> schedule;
+  bool outputs_start;
+  Index state;
+  Index conditions;
+  Index channels;
+  Index steps;
+  Index points;
+
+  Index checkpoint_floats(Index rows) const { return std::ssize(schedule) * rows * padded(state); }
+};
+
+/// One tile's part of each tensor. What a pass does not use, or the caller does not want, is null.
+struct Tile {
+  Index rows;
+  const float* start;
+  const float* condition;
+  const float* increments;
+  const float* start_tangent;
+  const float* increment_tangents;
+  const float* cotangent;
+  float* checkpoints;  ///< [evaluations, planes * rows, padded state]
+  float* outputs;
+  float* last_state;
+  float* last_probe;
+  float* start_gradient;
+  float* increment_gradient;  ///< Added to, as are the two packed gradients.
+  float* drift_gradient;
+  float* diffusion_gradient;
+};
+
+enum class Pass { kForward, kBackward, kDual };
+
+void run_tile(Pass pass, const TileProgram& program, const Tile& tile);
+
+}  // namespace fusde::cpu

@@ -1,0 +1,210 @@
+// What the forward and backward kernels share. A block carries 16 paths, the rows of every tile, through all the time
+// steps. A layer's output tiles are dealt out to the warps. State tile j always belongs to warp j % warps, so states
+// and their cotangents need no barrier; only the operands of products pass between warps.
+#pragma once
+
+#include "cuda/solve_plan.cuh"
+
+namespace fusde::FUSDE_CUDA_NAMESPACE {
+
+template <class Number, Placement kPlacement>
+class BlockContext {
+ public:
+  FUSDE_FORMULA explicit BlockContext(const SolveArguments& arguments)
+      : arguments(arguments), plan(arguments.plan), space(arguments.plan.workspace) {
+    Slot* shared = reinterpret_cast<Slot*>(dynamic_shared());
+    workspace_ =
+        kPlacement == Placement::kNothingShared ? arguments.workspaces + Index{blockIdx.x} * space.slots : shared;
+    weights_ = kPlacement == Placement::kAllShared ? shared + space.slots : arguments.weights;
+    if constexpr (kPlacement == Placement::kAllShared) {
+      for (int index = warp(); index < plan.weight_tiles; index += plan.warps) {
+        store_operand(shared + space.slots + index, load_operand<Real>(arguments.weights + index));
+      }
+    }
+  }
+
+  /// A block takes several groups of paths in turn when the batch has more than the device can hold at once.
+  FUSDE_FORMULA void begin_group(Index group) {
+    __syncthreads();
+    group_ = group;
+    for (int index = warp(); index * kTile < plan.conditions; index += plan.warps) {
+      store_operand(tile(space.condition + index), split(read(arguments.condition, nullptr, plan.conditions, index)));
+    }
+  }
+
+  static FUSDE_FORMULA int warp() { return static_cast<int>(threadIdx.x) / kWarpSize; }
+  /// This warp's first task, when task 0 goes to `first_warp`.
+  FUSDE_FORMULA int first_task(int first_warp) const {
+    return (warp() + plan.warps - first_warp % plan.warps) % plan.warps;
+  }
+  /// Side jobs start from the last warp, which is the likeliest to have no tile.
+  FUSDE_FORMULA int first_side_task() const { return plan.warps - 1 - warp(); }
+
+  FUSDE_FORMULA Slot* tile(int index) const { return workspace_ + index * kPlanes<Number>; }
+  FUSDE_FORMULA float* floats(int offset) const { return reinterpret_cast<float*>(workspace_) + offset; }
+  FUSDE_FORMULA int for_evaluation(int position, int evaluation) const {
+    return position + evaluation % 2 * space.parity_stride;
+  }
+  FUSDE_FORMULA Slot* checkpoint(int evaluation, int index) const {
+    return arguments.checkpoints +
+           ((group_ * arguments.evaluations + evaluation) * plan.state_tiles + index) * kPlanes<Number>;
+  }
+
+  FUSDE_FORMULA Index path(int row) const { return group_ * kTile + row; }
+  FUSDE_FORMULA bool in_batch(int row) const { return path(row) < arguments.batch; }
+  /// Rows past the batch repeat its last path, so they stay finite. They are never written and have no cotangent.
+  FUSDE_FORMULA Index source_path(int row) const { return in_batch(row) ? path(row) : arguments.batch - 1; }
+
+  /// Tile `index` of a [batch, size] matrix. Null tangents are zeros.
+  FUSDE_FORMULA Values<Number> read(const float* values, const float* tangents, int size, int index) const {
+    Values<Number> result{};
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      const int column = index * kTile + column_of(e);
+      if (column >= size) continue;
+      const Index at = source_path(row_of(e)) * size + column;
+      part(result[e], 0) = values[at];
+      if (kPlanes<Number> == 2 && tangents != nullptr) part(result[e], 1) = tangents[at];
+    }
+    return result;
+  }
+
+  /// The reported part of tile `index`, into rows of `size` floats.
+  FUSDE_FORMULA void write(float* to, Index path_stride, int size, int index, const Values<Number>& values) const {
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      const int column = index * kTile + column_of(e);
+      if (column < size && in_batch(row_of(e))) to[path(row_of(e)) * path_stride + column] = reported(values[e]);
+    }
+  }
+
+  /// Copies or draws one step's increments into the workspace. A barrier must follow.
+  FUSDE_FORMULA void stage_control(int step) const {
+    const int channels = plan.channels;
+    float* to = control(step);
+    const int first = first_side_task() * kWarpSize + lane();
+    const int stride = plan.warps * kWarpSize;
+    if (arguments.increments == nullptr) {
+      for (int i = first; i < kTile * ceil_div(channels, 4); i += stride) {
+        arguments.noise.draw(source_path(i % kTile), step, i / kTile, channels, to + i % kTile * channels);
+      }
+    }
+    for (int i = first; i < kTile * channels; i += stride) {
+      const Index at = (source_path(i / channels) * arguments.steps + step) * channels + i % channels;
+      if (arguments.increments != nullptr) to[i] = arguments.increments[at];
+      if constexpr (kPlanes<Number> == 2) {
+        to[kTile * channels + i] = arguments.increment_tangents != nullptr ? arguments.increment_tangents[at] : 0.0F;
+      }
+    }
+  }
+
+  /// For the two rows that this lane holds: element e takes entry e / 2 % 2.
+  FUSDE_FORMULA std::array<Number, 2> increments(int step, int channel) const {
+    std::array<Number, 2> result;
+#pragma unroll
+    for (int p = 0; p < kPlanes<Number>; ++p) {
+      part(result[0], p) = control(step)[(p * kTile + row_of(0)) * plan.channels + channel];
+      part(result[1], p) = control(step)[(p * kTile + row_of(2)) * plan.channels + channel];
+    }
+    return result;
+  }
+
+  FUSDE_FORMULA Split weight(const Layer& layer, int output, int input) const {
+    return load_split(weights_[layer.weights + output * layer.input_tiles() + input]);
+  }
+
+  /// `probe` is where the layer's features are if it has no input of its own.
+  FUSDE_FORMULA Operand<Number> input(const Layer& layer, int probe, int index) const {
+    const int features = layer.input == kNone ? probe : layer.input;
+    return load_operand<Number>(
+        tile(index < layer.feature_tiles ? features + index : space.condition + index - layer.feature_tiles));
+  }
+
+  /// One output tile of a layer, before its activation.
+  FUSDE_FORMULA Values<Number> dense(const Layer& layer, int probe, float time, int output) const {
+    const float* offsets = arguments.offsets + (layer.offsets + output) * 2 * kTile;
+    Values<Number> start;
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      start[e] = constant<Number>(mul_add(time, offsets[kTile + column_of(e)], offsets[column_of(e)]));
+    }
+    ProductSum<Number> sum;
+#pragma unroll 2
+    for (int index = 0; index < layer.input_tiles(); ++index) {
+      sum.add(input(layer, probe, index), weight(layer, output, index));
+    }
+    return sum.plus(start);
+  }
+
+  /// Both fields' hidden layers, a level at a time, with a barrier after each.
+  template <bool kKeepSlopes>
+  FUSDE_FORMULA void run_hidden_layers(int probe, float time) const {
+    for (int level = 0; level < plan.levels; ++level) {
+#pragma unroll 1
+      for (const Field& field : plan.fields) {
+        if (level >= field.hidden_layers) continue;
+        const Layer& layer = field.layers[level];
+        for (int index = first_task(layer.first_warp); index < layer.output_tiles; index += plan.warps) {
+          Values<Number> values = dense(layer, probe, time, index);
+          Values<Number> slopes;
+          switch (field.activation) {
+            case Activation::kSoftplus: activate_tile<Activation::kSoftplus>(values, slopes); break;
+            case Activation::kLipswish: activate_tile<Activation::kLipswish>(values, slopes); break;
+            case Activation::kTanh: activate_tile<Activation::kTanh>(values, slopes); break;
+            default: activate_tile<Activation::kRelu>(values, slopes); break;
+          }
+          store_operand(tile(layer.output + index), split(values));
+          if constexpr (kKeepSlopes) store_values(tile(layer.slopes + index), slopes);
+        }
+      }
+      __syncthreads();
+    }
+  }
+
+  const SolveArguments& arguments;
+  const SolvePlan& plan;
+  const Workspace& space;
+
+ private:
+  template <Activation kActivation>
+  static FUSDE_FORMULA void activate_tile(Values<Number>& values, Values<Number>& slopes) {
+#pragma unroll
+    for (int e = 0; e < kElements; ++e) {
+      const Activated<Number> unit = activate<kActivation>(values[e]);
+      values[e] = unit.value;
+      slopes[e] = unit.slope;
+    }
+  }
+
+  FUSDE_FORMULA float* control(int step) const {
+    return floats(space.control + step % kControlSlots * kPlanes<Number> * kTile * plan.channels);
+  }
+
+  Slot* workspace_;
+  const Slot* weights_;
+  Index group_ = 0;
+};
+
+/// `Pass` runs one group of 16 paths from start to end.
+template <template <class, Placement> class Pass, class Number, Placement kPlacement>
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize) solve_kernel(const __grid_constant__ SolveArguments arguments) {
+  BlockContext<Number, kPlacement> block(arguments);
+  for (Index group = blockIdx.x; group * kTile < arguments.batch; group += gridDim.x) {
+    block.begin_group(group);
+    Pass<Number, kPlacement>(block).run();
+  }
+}
+
+using SolveKernel = void (*)(SolveArguments);
+
+template <template <class, Placement> class Pass, class Number>
+SolveKernel instance_for(Placement placement) {
+  if (placement == Placement::kAllShared) return solve_kernel<Pass, Number, Placement::kAllShared>;
+  if (placement == Placement::kWorkspaceShared) return solve_kernel<Pass, Number, Placement::kWorkspaceShared>;
+  return solve_kernel<Pass, Number, Placement::kNothingShared>;
+}
+
+SolveKernel forward_kernel(int planes, Placement placement);
+SolveKernel backward_kernel(int planes, Placement placement);
+
+}  // namespace fusde::FUSDE_CUDA_NAMESPACE

@@ -1,0 +1,62 @@
+#include "cuda/cuda_backend.cuh"
+
+namespace fusde::FUSDE_CUDA_NAMESPACE {
+namespace {
+
+void* allocate(std::size_t bytes) {
+  void* block = nullptr;
+  const cudaError_t status = cudaMalloc(&block, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    static_cast<void>(cudaGetLastError());  // handled here, so it must not surface in the caller's own checks
+    return nullptr;
+  }
+  check(status, "allocate memory");
+  return block;
+}
+
+// Releases run in destructors, which cannot throw. They fail only if the context is already lost or shut down.
+void release(void* block) { static_cast<void>(cudaFree(block)); }
+
+}  // namespace
+
+CudaBackend::CudaBackend(const cudaDeviceProp& properties) : Backend({allocate, release}), properties_(properties) {
+  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
+}
+
+CudaBackend::~CudaBackend() {
+  cublas_.reset();
+  static_cast<void>(cudaStreamDestroy(stream_));
+}
+
+std::string CudaBackend::description() const {
+  return message(properties_.name, ", sm_", properties_.major, properties_.minor);
+}
+
+// From pageable memory, the call returns once the bytes have been staged.
+void CudaBackend::upload(void* to, std::span<const std::byte> from) {
+  if (from.empty()) return;
+  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, stream_), "copy to the GPU");
+}
+
+void CudaBackend::download(std::span<std::byte> to, const void* from) {
+  if (to.empty()) return;
+  check(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, stream_), "copy from the GPU");
+  synchronize();
+}
+
+void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its queued work"); }
+
+DevicePtr open_backend() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  require<DeviceError>(status != cudaErrorInsufficientDriver,
+                       "no usable CUDA GPU: the NVIDIA driver is missing, or older than this build needs");
+  require<DeviceError>(status == cudaSuccess, "no usable CUDA GPU: ", cudaGetErrorString(status));
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, 0), "describe the GPU");
+  require<DeviceError>(properties.major >= 8, "no usable CUDA GPU: ", properties.name, " is sm_", properties.major,
+                       properties.minor, ", and the kernels need sm_80 or newer");
+  return std::make_shared<CudaBackend>(properties);
+}
+
+}  // namespace fusde::FUSDE_CUDA_NAMESPACE

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+
+#include <platform.cuh>
+
+#include <fusde/core/error.hpp>
+#include <fusde/kernels/backend.hpp>
+
+#include "shared/portable.hpp"
+
+namespace fusde::FUSDE_CUDA_NAMESPACE {
+
+inline void check(cudaError_t status, const char* action) {
+  if (status != cudaSuccess) throw DeviceError(message("CUDA could not ", action, ": ", cudaGetErrorString(status)));
+}
+
+/// Work is queued on one stream, so a pooled block can be reused as soon as its last kernel has been queued.
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const cudaDeviceProp& properties);
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+  ~CudaBackend() override;
+
+  std::string name() const override { return kDeviceName; }
+  std::string description() const override;
+  void upload(void* to, std::span<const std::byte> from) override;
+  void download(std::span<std::byte> to, const void* from) override;
+  void synchronize() override;
+
+  void map(Map map, const Tensor& out, const Tensor& a, const Tensor& b) override;
+  void copy(Extents extents, const Tensor& out, Strides to, const Tensor& in, Strides from) override;
+  void sum(Extents extents, const Tensor& out, const Tensor& in) override;
+  void take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
+  void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
+  void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) override;
+  void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) override;
+  void descend(Descent descent, const DescentState& state, const Tensor& parameters, const Tensor& gradient) override;
+
+  ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
+  SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
+                                GradientRequest request) override;
+  DualResult solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
+                        GradientRequest request) override;
+
+  const cudaDeviceProp& properties() const { return properties_; }
+
+  template <class... Parameters, class... Arguments>
+  void launch(void (*kernel)(Parameters...), dim3 grid, int threads, std::size_t shared_bytes,
+              const Arguments&... arguments) {
+    cudaLaunchConfig_t config{};
+    config.gridDim = grid;
+    config.blockDim = dim3(threads);
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = stream_;
+    check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+  }
+
+  /// For kernels that stride over `count` items, from `first_item()` by `item_stride()`.
+  template <class... Parameters, class... Arguments>
+  void launch_over(Index count, void (*kernel)(Parameters...), const Arguments&... arguments) {
+    constexpr Index kThreads = 128;
+    if (count > 0) launch(kernel, grid_of(ceil_div(count, kThreads)), kThreads, 0, arguments...);
+  }
+
+  /// No more blocks than keep the device full.
+  dim3 grid_of(Index blocks) const {
+    return {static_cast<unsigned>(std::min(blocks, Index{16} * properties_.multiProcessorCount))};
+  }
+
+ private:
+  cublasHandle_t cublas();
+
+  cudaDeviceProp properties_;
+  cudaStream_t stream_ = nullptr;
+  std::once_flag cublas_opened_;
+  std::shared_ptr<cublasContext> cublas_;
+};
+
+__device__ __forceinline__ Index first_item() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ Index item_stride() { return Index{gridDim.x} * blockDim.x; }
+
+DevicePtr open_backend();
+
+}  // namespace fusde::FUSDE_CUDA_NAMESPACE

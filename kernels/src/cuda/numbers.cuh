@@ -1,0 +1,30 @@
+// The shared formulas, on one float for each thread.
+#pragma once
+
+#include <type_traits>
+
+#include <platform.cuh>
+
+#include <fusde/kernels/layout.hpp>
+#include <fusde/kernels/schedule.hpp>
+
+#define FUSDE_FORMULA __device__ __forceinline__
+
+namespace fusde::FUSDE_CUDA_NAMESPACE {
+
+using Real = float;
+
+FUSDE_FORMULA Real mul_add(Real a, Real b, Real c) { return fmaf(a, b, c); }
+FUSDE_FORMULA Real quotient(Real a, Real b) { return __fdividef(a, b); }
+FUSDE_FORMULA Real absolute(Real x) { return fabsf(x); }
+FUSDE_FORMULA Real with_sign_of(Real magnitude, Real x) { return copysignf(magnitude, x); }
+FUSDE_FORMULA Real if_less(Real a, Real b, Real yes, Real no) { return a < b ? yes : no; }
+FUSDE_FORMULA Real exp_nonpositive(Real x) { return fast_exp(x); }
+FUSDE_FORMULA Real log_of(Real x) { return logf(x); }
+FUSDE_FORMULA Real sqrt_of(Real x) { return sqrtf(x); }
+FUSDE_FORMULA Real cos_pi(Real x) { return cospif(x); }
+FUSDE_FORMULA Real sin_pi(Real x) { return sinpif(x); }
+
+#include "shared/formulas.inc"
+
+}  // namespace fusde::FUSDE_CUDA_NAMESPACE

@@ -1,0 +1,173 @@
+#include "cuda/cuda_backend.cuh"
+#include "cuda/noise.cuh"
+#include "shared/elementwise.hpp"
+
+namespace fusde::FUSDE_CUDA_NAMESPACE {
+namespace {
+
+constexpr int kSumThreads = 128;
+using BlockSum = cub::BlockReduce<double, kSumThreads>;
+
+struct Position {
+  Index outer;
+  Index middle;
+  Index inner;
+};
+
+__device__ Position locate(Extents extents, Index item) {
+  return {item / extents.inner / extents.middle, item / extents.inner % extents.middle, item % extents.inner};
+}
+
+__device__ Index address(Strides strides, Position at) {
+  return strides.offset + at.outer * strides.outer + at.middle * strides.middle + at.inner;
+}
+
+template <class T>
+__global__ void map_kernel(Map map, Index count, T* out, const T* a, const T* b) {
+  for (Index i = first_item(); i < count; i += item_stride()) {
+    out[i] = map_element<T>(map.op, a != nullptr ? a[i] : 0, b != nullptr ? b[i] : 0, static_cast<T>(map.alpha),
+                            static_cast<T>(map.beta));
+  }
+}
+
+template <class T>
+__global__ void copy_kernel(Extents extents, T* out, Strides to, const T* in, Strides from) {
+  for (Index i = first_item(); i < extents.count(); i += item_stride()) {
+    const Position at = locate(extents, i);
+    out[address(to, at)] = in[address(from, at)];
+  }
+}
+
+// A thread for each result.
+template <class T>
+__global__ void short_sum_kernel(Extents extents, T* out, const T* in) {
+  for (Index i = first_item(); i < extents.outer * extents.inner; i += item_stride()) {
+    const T* column = in + i / extents.inner * extents.middle * extents.inner + i % extents.inner;
+    double sum = 0;
+    for (Index m = 0; m < extents.middle; ++m) sum += column[m * extents.inner];
+    out[i] = static_cast<T>(sum);
+  }
+}
+
+// A block for each of `parts` stretches of each result: `out` is [outer, parts, inner].
+template <class T>
+__global__ void long_sum_kernel(Extents extents, Index parts, T* out, const T* in) {
+  auto& storage = *reinterpret_cast<BlockSum::TempStorage*>(dynamic_shared());
+  const Extents results{extents.outer, parts, extents.inner};
+  for (Index i = blockIdx.x; i < results.count(); i += gridDim.x) {
+    const Position at = locate(results, i);
+    const T* column = in + at.outer * extents.middle * extents.inner + at.inner;
+    const Index end = extents.middle * (at.middle + 1) / parts;
+    double sum = 0;
+    for (Index m = extents.middle * at.middle / parts + threadIdx.x; m < end; m += kSumThreads) {
+      sum += column[m * extents.inner];
+    }
+    sum = BlockSum(storage).Sum(sum);
+    if (threadIdx.x == 0) out[i] = static_cast<T>(sum);
+    __syncthreads();  // before CUB's storage is reused
+  }
+}
+
+template <class T>
+__global__ void take_kernel(Extents extents, const Index* indices, Index count, T* out, const T* in) {
+  const Extents taken{extents.outer, count, extents.inner};
+  for (Index i = first_item(); i < taken.count(); i += item_stride()) {
+    const Position at = locate(taken, i);
+    out[i] = in[(at.outer * extents.middle + indices[at.middle]) * extents.inner + at.inner];
+  }
+}
+
+// One thread walks all the indices for its column, so repeated indices add up in a fixed order.
+template <class T>
+__global__ void scatter_add_kernel(Extents extents, const Index* indices, Index count, T* out, const T* in) {
+  for (Index i = first_item(); i < extents.outer * extents.inner; i += item_stride()) {
+    const Index outer = i / extents.inner;
+    const Index inner = i % extents.inner;
+    for (Index k = 0; k < count; ++k) {
+      out[(outer * extents.middle + indices[k]) * extents.inner + inner] +=
+          in[(outer * count + k) * extents.inner + inner];
+    }
+  }
+}
+
+// `blocks` is [paths, steps, Philox blocks].
+template <class T>
+__global__ void draw_kernel(NoiseSource noise, Extents blocks, int channels, T* out) {
+  for (Index i = first_item(); i < blocks.count(); i += item_stride()) {
+    const Position at = locate(blocks, i);
+    noise.draw(at.outer, at.middle, static_cast<int>(at.inner), channels, out + i / blocks.inner * channels);
+  }
+}
+
+template <class T>
+__global__ void descend_kernel(Descent descent, const T* accepted, const T* steps, Index count, const T* gradient,
+                               T* momentum, T* square, T* parameters) {
+  if (*accepted == 0) return;
+  const DescentRule<T> rule(descent, *steps);
+  for (Index i = first_item(); i < count; i += item_stride()) rule(gradient[i], momentum[i], square[i], parameters[i]);
+}
+
+}  // namespace
+
+void CudaBackend::map(Map map, const Tensor& out, const Tensor& a, const Tensor& b) {
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(out.count(), map_kernel<T>, map, out.count(), out.data<T>(), a.data<T>(), b.data<T>());
+  });
+}
+
+void CudaBackend::copy(Extents extents, const Tensor& out, Strides to, const Tensor& in, Strides from) {
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(extents.count(), copy_kernel<T>, extents, out.data<T>(), to, in.data<T>(), from);
+  });
+}
+
+void CudaBackend::sum(Extents extents, const Tensor& out, const Tensor& in) {
+  constexpr Index kShort = 64;
+  constexpr Index kStretch = Index{64} * kSumThreads;
+  with_type(out.dtype(), [&]<class T>(T) {
+    if (extents.middle <= kShort || out.count() == 0) {
+      return launch_over(out.count(), short_sum_kernel<T>, extents, out.data<T>(), in.data<T>());
+    }
+    const Index parts = ceil_div(extents.middle, kStretch);
+    const Tensor partial = parts == 1 ? out : out.empty_like({extents.outer, parts, extents.inner});
+    launch(long_sum_kernel<T>, grid_of(partial.count()), kSumThreads, sizeof(BlockSum::TempStorage), extents, parts,
+           partial.data<T>(), in.data<T>());
+    if (parts > 1) sum({extents.outer, parts, extents.inner}, out, partial);
+  });
+}
+
+void CudaBackend::take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) {
+  const Buffer uploaded = Buffer::copy_of(*this, indices);
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(out.count(), take_kernel<T>, extents, uploaded.as<Index>(), std::ssize(indices), out.data<T>(),
+                in.data<T>());
+  });
+}
+
+void CudaBackend::scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) {
+  const Buffer uploaded = Buffer::copy_of(*this, indices);
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(extents.outer * extents.inner, scatter_add_kernel<T>, extents, uploaded.as<Index>(),
+                std::ssize(indices), out.data<T>(), in.data<T>());
+  });
+}
+
+void CudaBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) {
+  const UploadedNoise noise(*this, plan);
+  const auto channels = static_cast<int>(out.shape()[2]);
+  const Extents blocks{out.shape()[0], plan.steps(), ceil_div(channels, 4)};
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(blocks.count(), draw_kernel<T>, noise.source(first_path), blocks, channels, out.data<T>());
+  });
+}
+
+void CudaBackend::descend(Descent descent, const DescentState& state, const Tensor& parameters,
+                          const Tensor& gradient) {
+  with_type(parameters.dtype(), [&]<class T>(T) {
+    launch_over(parameters.count(), descend_kernel<T>, descent, state.accepted.data<T>(), state.steps.data<T>(),
+                parameters.count(), gradient.data<T>(), state.momentum.data<T>(), state.square.data<T>(),
+                parameters.data<T>());
+  });
+}
+
+}  // namespace fusde::FUSDE_CUDA_NAMESPACE
