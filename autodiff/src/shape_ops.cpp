@@ -1,0 +1,194 @@
+#include <algorithm>
+#include <utility>
+
+#include <fusde/autodiff/ops.hpp>
+#include <fusde/core/error.hpp>
+
+namespace fusde {
+namespace {
+
+// A tensor seen along one of its axes.
+struct Along {
+  Along(const char* name, const Var& x, int axis) : value(x.value()), axis(axis < 0 ? axis + rank() : axis) {
+    require(x.defined() && this->axis >= 0 && this->axis < rank(), "[", name, "] shape ", x.shape(), " has no axis ",
+            axis);
+    for (int i = 0; i < rank(); ++i) {
+      (i < this->axis ? extents.outer : i == this->axis ? extents.middle : extents.inner) *= x.shape()[i];
+    }
+  }
+
+  int rank() const { return static_cast<int>(value.rank()); }
+  Extents with_extent(Index extent) const { return {extents.outer, extent, extents.inner}; }
+
+  Shape shape(Index extent) const {
+    Shape result = value.shape();
+    result[axis] = extent;
+    return result;
+  }
+
+  // Within a tensor like this one whose axis has the given extent, from `position` on.
+  Strides strides(Index extent, Index position = 0) const {
+    return {position * extents.inner, extent * extents.inner, extents.inner};
+  }
+
+  // Copies this tensor into `out` at `position` along the axis.
+  void place(const Tensor& out, Index position) const {
+    backend_of(out).copy({extents.outer, 1, extents.middle * extents.inner}, out, strides(out.shape()[axis], position),
+                         value, strides(extents.middle));
+  }
+
+  const Tensor& value;
+  int axis;
+  Extents extents{1, 1, 1};
+};
+
+// Records an op that is linear in its one input, with its transpose.
+template <class Transpose>
+Var linear(const Var& x, Tensor out, Transpose transpose) {
+  return record({x}, std::move(out),
+                [transpose = std::move(transpose)](const RuleContext& c) { return Vars{transpose(c.cotangents[0])}; });
+}
+
+Var repeat(const Var& x, int axis, Index count) {
+  const Along along("repeat", x, axis);
+  Tensor out = x.value().empty_like(along.shape(count));
+  backend_of(out).copy(along.with_extent(count), out, along.strides(count), x.value(), {0, along.extents.inner, 0});
+  return linear(x, std::move(out), [axis](const Var& u) { return sum(u, axis); });
+}
+
+Var scatter_add(const Var& x, int axis, const std::vector<Index>& indices, Index extent) {
+  const Along along("scatter_add", x, axis);
+  Tensor out = filled(x.value(), along.shape(extent), 0);
+  backend_of(out).scatter_add(along.with_extent(extent), indices, out, x.value());
+  return linear(x, std::move(out), [axis, indices](const Var& u) { return take(u, axis, indices); });
+}
+
+}  // namespace
+
+Var reshape(const Var& x, Shape shape) {
+  require(shape.count() == x.value().count(), "[reshape] shape ", x.shape(), " cannot become ", shape);
+  return linear(x, x.value().view(std::move(shape)), [from = x.shape()](const Var& u) { return reshape(u, from); });
+}
+
+Var broadcast(const Var& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  require(x.shape().size() <= shape.size(), "[broadcast] shape ", x.shape(), " cannot become ", shape);
+  Shape aligned = x.shape();
+  aligned.insert(aligned.begin(), shape.size() - aligned.size(), 1);
+  Var result = aligned == x.shape() ? x : reshape(x, aligned);
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    if (aligned[axis] == shape[axis]) continue;
+    require(aligned[axis] == 1, "[broadcast] shape ", x.shape(), " cannot become ", shape);
+    result = repeat(result, axis, shape[axis]);
+  }
+  return result;
+}
+
+Var slice(const Var& x, int axis, Index begin, Index end) {
+  const Along along("slice", x, axis);
+  const auto [outer, extent, inner] = along.extents;
+  require(0 <= begin && begin <= end && end <= extent, "[slice] ", begin, " to ", end, " is outside axis ", axis,
+          " of shape ", x.shape());
+  Tensor out;
+  if (outer == 1) {
+    out = x.value().view(along.shape(end - begin), begin * inner);
+  } else {
+    out = x.value().empty_like(along.shape(end - begin));
+    backend_of(out).copy({outer, 1, (end - begin) * inner}, out, along.strides(end - begin), x.value(),
+                         along.strides(extent, begin));
+  }
+  return linear(x, std::move(out),
+                [axis, begin, after = extent - end](const Var& u) { return pad(u, axis, begin, after); });
+}
+
+Var pad(const Var& x, int axis, Index before, Index after) {
+  const Along along("pad", x, axis);
+  require(before >= 0 && after >= 0, "[pad] the padding is negative");
+  const Index end = before + along.extents.middle;
+  Tensor out = filled(x.value(), along.shape(end + after), 0);
+  along.place(out, before);
+  return linear(x, std::move(out), [axis, before, end](const Var& u) { return slice(u, axis, before, end); });
+}
+
+Var concat(const Vars& parts, int axis) {
+  Vars inputs;
+  std::ranges::copy_if(parts, std::back_inserter(inputs), &Var::defined);
+  require(!inputs.empty(), "[concat] there is nothing to join");
+  const Along first("concat", inputs.front(), axis);
+  if (inputs.size() == 1) return inputs.front();
+  std::vector<Index> bounds{0};
+  for (const Var& input : inputs) {
+    const Along along("concat", input, axis);
+    require_alike("concat", first.value, input.value());
+    require(along.shape(0) == first.shape(0), "[concat] shapes ", first.value.shape(), " and ", input.shape(),
+            " differ off axis ", axis);
+    bounds.push_back(bounds.back() + along.extents.middle);
+  }
+  Tensor out = first.value.empty_like(first.shape(bounds.back()));
+  for (std::size_t i = 0; i < inputs.size(); ++i) Along("concat", inputs[i], axis).place(out, bounds[i]);
+  return record(std::move(inputs), std::move(out), [axis, bounds](const RuleContext& c) {
+    Vars cotangents(c.inputs.size());
+    for (std::size_t i = 0; i < cotangents.size(); ++i) {
+      if (c.needed[i]) cotangents[i] = slice(c.cotangents[0], axis, bounds[i], bounds[i + 1]);
+    }
+    return cotangents;
+  });
+}
+
+Var take(const Var& x, int axis, std::vector<Index> indices) {
+  const Along along("take", x, axis);
+  const Index extent = along.extents.middle;
+  for (const Index index : indices) {
+    require(index >= 0 && index < extent, "[take] ", index, " is outside axis ", axis, " of shape ", x.shape());
+  }
+  Tensor out = x.value().empty_like(along.shape(std::ssize(indices)));
+  backend_of(out).take(along.extents, indices, out, x.value());
+  return linear(x, std::move(out), [axis, indices = std::move(indices), extent](const Var& u) {
+    return scatter_add(u, axis, indices, extent);
+  });
+}
+
+Var difference(const Var& x, int axis, Index lag) {
+  const Index extent = Along("difference", x, axis).extents.middle;
+  return slice(x, axis, lag, extent) - slice(x, axis, 0, extent - lag);
+}
+
+Var sum(const Var& x, int axis) {
+  const Along along("sum", x, axis);
+  Tensor out = x.value().empty_like(along.shape(1));
+  backend_of(out).sum(along.extents, out, x.value());
+  return linear(x, std::move(out),
+                [axis, extent = along.extents.middle](const Var& u) { return repeat(u, axis, extent); });
+}
+
+Var sum(const Var& x) { return reshape(sum(reshape(x, {x.value().count()}), 0), {}); }
+
+Var mean(const Var& x, int axis) {
+  return (1.0 / static_cast<double>(Along("mean", x, axis).extents.middle)) * sum(x, axis);
+}
+
+Var mean(const Var& x) { return (1.0 / static_cast<double>(x.value().count())) * sum(x); }
+
+Var matmul(const Var& a, const Var& b, Product product) {
+  require_alike("matmul", a.value(), b.value());
+  const int a_depth = product.transpose_a ? 0 : 1;
+  const int b_depth = product.transpose_b ? 1 : 0;
+  require(a.value().rank() == 2 && b.value().rank() == 2 && a.shape()[a_depth] == b.shape()[b_depth],
+          "[matmul] shapes ", a.shape(), " and ", b.shape(), " do not multiply");
+  const ProductSizes sizes{a.shape()[1 - a_depth], b.shape()[1 - b_depth], a.shape()[a_depth]};
+  Tensor out = a.value().empty_like({sizes.rows, sizes.columns});
+  backend_of(out).matmul(product, sizes, out, a.value(), b.value());
+  return record({a, b}, std::move(out), [product](const RuleContext& c) {
+    const bool flip_a = product.transpose_a;
+    const bool flip_b = product.transpose_b;
+    const Var& u = c.cotangents[0];
+    Vars cotangents(2);
+    if (c.needed[0])
+      cotangents[0] = flip_a ? matmul(c.inputs[1], u, {flip_b, true}) : matmul(u, c.inputs[1], {false, !flip_b});
+    if (c.needed[1])
+      cotangents[1] = flip_b ? matmul(u, c.inputs[0], {true, flip_a}) : matmul(c.inputs[0], u, {!flip_a, false});
+    return cotangents;
+  });
+}
+
+}  // namespace fusde

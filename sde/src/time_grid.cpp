@@ -1,0 +1,42 @@
+#include <fusde/sde/time_grid.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fusde/core/error.hpp>
+
+namespace fusde {
+namespace {
+
+void check_points(Index points) {
+  require(points >= 2 && points <= kMaxSteps + 1, "a time grid has from 2 to ", kMaxSteps + 1, " points, not ", points);
+}
+
+}  // namespace
+
+TimeGrid::TimeGrid(std::vector<double> times) : times_(std::move(times)) {
+  check_points(points());
+  for (Index point = 1; point < points(); ++point) {
+    const double length = times_[point] - times_[point - 1];
+    require(std::isfinite(length) && length > 0, "times must be finite and increasing, but ", times_[point - 1],
+            " is followed by ", times_[point], " at position ", point);
+  }
+}
+
+TimeGrid TimeGrid::uniform(double first, double last, Index points) {
+  check_points(points);
+  std::vector<double> times(points);
+  for (Index point = 0; point < points; ++point) {
+    times[point] = first + (last - first) * static_cast<double>(point) / static_cast<double>(points - 1);
+  }
+  times.back() = last;
+  return TimeGrid(std::move(times));
+}
+
+Index TimeGrid::step_at(double time) const {
+  require(time >= front() && time <= back(), "time ", time, " is outside [", front(), ", ", back(), "]");
+  return std::upper_bound(times_.begin(), times_.end() - 1, time) - times_.begin() - 1;
+}
+
+}  // namespace fusde
