@@ -1,0 +1,125 @@
+// Times OP/WORKLOAD/DEVICE/BATCH through the public API, in wall time. docs/performance.md defines the operations.
+#include <chrono>
+#include <functional>
+#include <iostream>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <benchmark/benchmark.h>
+
+#include <fusde/autodiff/ops.hpp>
+#include <fusde/core/error.hpp>
+#include <fusde/gan/losses.hpp>
+#include <fusde/kernels/devices.hpp>
+
+namespace fusde {
+namespace {
+
+struct Workload {
+  std::string name;
+  Architecture sizes;
+  Index points;
+  std::set<Index> batches;
+};
+
+// The first four are the models of Kidger et al. (2021), appendix C. Nothing was tuned for the others.
+std::vector<Workload> workloads() {
+  constexpr Activation kSoftplus = Activation::kSoftplus;
+  return {{"ou", {32, 16, 1, 3, 5, 1, 0, kSoftplus}, 64, {1, 256, 1024}},
+          {"stocks", {96, 64, 2, 3, 40, 2, 0, kSoftplus}, 100, {1, 256, 2048}},
+          {"weights", {96, 64, 2, 3, 40, 1, 0, kSoftplus}, 100, {1, 256, 4096}},
+          {"air", {96, 64, 2, 10, 40, 6, 12, kSoftplus}, 24, {1, 256, 1024}},
+          {"odd", {50, 100, 3, 7, 9, 3, 5, kSoftplus}, 37, {777}},
+          {"wide", {64, 256, 2, 4, 16, 2, 0, kSoftplus}, 32, {256}}};
+}
+
+class Operations {
+ public:
+  Operations(const Workload& workload, Index batch, const DevicePtr& device)
+      : batch_(batch),
+        generator_{Networks::random_generator(workload.sizes, 1, device),
+                   {TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points)}},
+        sampler_(generator_.detached()),
+        critic_{Networks::random_critic(workload.sizes, 2, device), generator_.stepping},
+        real_(standard_normal(3, {0, batch}, workload.points * workload.sizes.channels, device)
+                  .view({batch, workload.points, workload.sizes.channels})) {
+    const Index labels = workload.sizes.conditions;
+    if (labels == 0) return;
+    std::vector<float> one_hot(batch * labels);
+    for (Index path = 0; path < batch; ++path) one_hot[path * labels + path % labels] = 1;
+    condition_ = Tensor(Array({batch, labels}, std::move(one_hot)), device);
+  }
+
+  Vars sample(Seed seed) const { return {sampler_.sample(seed, {0, batch_}, condition_).values}; }
+
+  Vars generator_step(Seed seed) const {
+    const Var fake = generator_.sample(seed, {0, batch_}, condition_).values;
+    return grad(mean(critic_(fake, condition_).values), generator_.networks.parameters());
+  }
+
+  Vars critic_step(Seed seed) const {
+    const Var fake = sample(seed).front();
+    std::vector<float> mix(batch_);
+    for (Index path = 0; path < batch_; ++path) mix[path] = static_cast<float>(uniform_draw(~seed, path));
+    const Var mixed = mix_paths(real_, fake, Tensor(Array({batch_}, std::move(mix)), critic_.networks.device()));
+    const Var penalty = gradient_penalty(critic_slope(critic_, mixed, condition_), Penalty::kTwoSided);
+    return grad(10 * penalty - score_gap(critic_, real_, fake, condition_), critic_.networks.parameters());
+  }
+
+ private:
+  Index batch_;
+  Generator generator_;
+  Generator sampler_;
+  Critic critic_;
+  Var real_;
+  Var condition_;
+};
+
+using Operation = Vars (Operations::*)(Seed) const;
+
+void time_operation(benchmark::State& state, Operation operation, const Workload& workload, Index batch,
+                    const DevicePtr& device) {
+  const Operations operations(workload, batch, device);
+  Seed seed = 0;
+  const auto run = [&] {
+    const Vars results = (operations.*operation)(seed++);
+    device->synchronize();
+  };
+  run();  // fills the memory pool
+  while (state.KeepRunning()) run();
+}
+
+void register_benchmarks(const DevicePtr& device) {
+  benchmark::AddCustomContext(device->name(), device->description());
+  for (const auto& [name, operation] : {std::pair<const char*, Operation>{"sample", &Operations::sample},
+                                        {"generator_step", &Operations::generator_step},
+                                        {"critic_step", &Operations::critic_step}}) {
+    for (Workload workload : workloads()) {
+      const bool huge = operation == &Operations::sample && device->name() == "cuda";
+      if (huge && (workload.name == "ou" || workload.name == "stocks")) workload.batches.insert(131072);
+      for (const Index batch : workload.batches) {
+        const std::string title = message(name, '/', workload.name, '/', device->name(), '/', batch);
+        benchmark::RegisterBenchmark(title.c_str(), time_operation, operation, workload, batch, device)
+            ->Unit(benchmark::kMillisecond);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fusde
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  fusde::register_benchmarks(fusde::cpu_device());
+  if (const fusde::DevicePtr best = fusde::open_device("auto"); best->name() == "cuda")
+    fusde::register_benchmarks(best);
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "fusde_bench: " << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,179 @@
+// The host twin of kernels/src/cuda/hardware/platform.cuh. With it the CUDA sources compile as plain C++, with no
+// toolkit, and run with a fiber for each thread. That checks their logic and says nothing of their speed.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <numbers>
+
+#include <fusde/core/philox.hpp>
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are CUDA's own names.
+
+#define FUSDE_CUDA_NAMESPACE emulated
+
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(threads)
+
+namespace fusde::emulated {
+
+inline constexpr const char* kDeviceName = "cuda-emulated";
+
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+struct dim3 {
+  dim3(unsigned x = 1, unsigned y = 1) : x(x), y(y) {}
+  unsigned x, y;
+};
+
+// The device's side.
+
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+uint4* dynamic_shared();
+void __syncthreads();
+float __shfl_xor_sync(unsigned mask, float value, int lane_mask);
+unsigned pack_bf16(float first, float second);
+void mma_bf16(float* sum, uint4 a, unsigned b0, unsigned b1);
+unsigned transpose_8x8(unsigned pair);
+
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __fdividef(float a, float b) { return a / b; }
+inline float fast_exp(float x) { return std::exp(x); }
+inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
+inline float sinpif(float x) { return static_cast<float>(std::sin(std::numbers::pi * x)); }
+
+struct curandStatePhilox4_32_10_t {
+  Seed seed;
+  unsigned long long subsequence, offset;
+};
+
+inline void curand_init(Seed seed, unsigned long long subsequence, unsigned long long offset,
+                        curandStatePhilox4_32_10_t* state) {
+  *state = {seed, subsequence, offset};
+}
+
+inline uint4 curand4(curandStatePhilox4_32_10_t* state) {
+  const PhiloxWords words = philox(state->seed, state->offset / 4, state->subsequence);
+  state->offset += 4;
+  return {words[0], words[1], words[2], words[3]};
+}
+
+namespace cub {
+
+/// As in CUB, only thread 0 gets the sum, and the storage needs a barrier before it is used again.
+template <class T, int kThreads>
+class BlockReduce {
+ public:
+  using TempStorage = std::array<T, kThreads>;
+  explicit BlockReduce(TempStorage& storage) : storage_(storage) {}
+
+  T Sum(T value) {
+    storage_[threadIdx.x] = value;
+    __syncthreads();
+    T sum = threadIdx.x == 0 ? 0 : NAN;
+    for (const T term : storage_) sum += term;
+    return sum;
+  }
+
+ private:
+  TempStorage& storage_;
+};
+
+}  // namespace cub
+
+// The runtime.
+
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorMemoryAllocation,
+  cudaErrorInsufficientDriver,
+  cudaErrorIllegalAddress,
+  cudaErrorLaunchFailure,
+};
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+inline constexpr unsigned cudaStreamNonBlocking = 1;
+
+struct cudaDeviceProp {
+  const char* name;
+  int major, minor, multiProcessorCount;
+  std::size_t sharedMemPerBlockOptin;
+};
+
+/// A stream carries its device's properties, so that devices with different limits can live side by side.
+struct Stream {
+  cudaDeviceProp properties;
+  bool reversed;
+};
+using cudaStream_t = Stream*;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  std::size_t dynamicSmemBytes;
+  cudaStream_t stream;
+};
+
+const char* cudaGetErrorString(cudaError_t error);
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaMalloc(void** block, std::size_t bytes);
+cudaError_t cudaFree(void* block);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream);
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaSuccess; }
+
+cudaError_t allow_shared_memory(const void* kernel, int bytes);
+cudaError_t run_grid(const cudaLaunchConfig_t& config, const void* kernel, const std::function<void()>& thread);
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute /*attribute*/, int bytes) {
+  return allow_shared_memory(reinterpret_cast<const void*>(kernel), bytes);
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel* /*kernel*/, int /*threads*/,
+                                                          std::size_t /*shared_bytes*/) {
+  *blocks = 1;
+  return cudaSuccess;
+}
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Arguments&... arguments) {
+  return run_grid(*config, reinterpret_cast<const void*>(kernel), [&] { kernel(arguments...); });
+}
+
+// cuBLAS.
+
+struct cublasContext {};
+using cublasHandle_t = cublasContext*;
+enum cublasStatus_t { CUBLAS_STATUS_SUCCESS, CUBLAS_STATUS_INVALID_VALUE };
+enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T };
+
+template <class T>
+using CublasGemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const T*,
+                                  const T*, int, const T*, int, const T*, T*, int);
+
+cublasStatus_t cublasCreate_v2(cublasHandle_t* handle);
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle);
+cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream);
+CublasGemm<float> cublasSgemm_v2;
+CublasGemm<double> cublasDgemm_v2;
+
+void* cublas_symbol(const char* name);
+
+}  // namespace fusde::emulated
+
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
