@@ -1,6 +1,5 @@
 // Times OP/WORKLOAD/DEVICE/BATCH through the public API, in wall time. docs/performance.md defines the operations.
-#include <chrono>
-#include <functional>
+
 #include <iostream>
 #include <set>
 #include <string>
@@ -11,6 +10,7 @@
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 #include <fusde/gan/losses.hpp>
+#include <fusde/gan/model.hpp>
 #include <fusde/kernels/devices.hpp>
 
 namespace fusde {
@@ -46,9 +46,9 @@ class Operations {
                   .view({batch, workload.points, workload.sizes.channels})) {
     const Index labels = workload.sizes.conditions;
     if (labels == 0) return;
-    std::vector<float> one_hot(batch * labels);
-    for (Index path = 0; path < batch; ++path) one_hot[path * labels + path % labels] = 1;
-    condition_ = Tensor(Array({batch, labels}, std::move(one_hot)), device);
+    std::vector<Index> cycle(batch);
+    for (Index path = 0; path < batch; ++path) cycle[path] = path % labels;
+    condition_ = one_hot(cycle, labels, device);
   }
 
   Vars sample(Seed seed) const { return {sampler_.sample(seed, {0, batch_}, condition_).values}; }

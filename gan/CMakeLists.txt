@@ -1,6 +1,8 @@
 # Enough to load a model and sample it.
-fusde_add_library(model src/networks.cpp)
+fusde_add_library(model src/model.cpp src/model_file.cpp src/networks.cpp src/scaling.cpp)
 target_link_libraries(fusde_model PUBLIC fusde::sde PRIVATE nlohmann_json::nlohmann_json)
 
-fusde_add_library(gan src/losses.cpp)
-target_link_libraries(fusde_gan PUBLIC fusde::model)
+fusde_add_library(gan
+  src/batches.cpp src/dataset.cpp src/losses.cpp src/mmd.cpp src/objectives.cpp src/settings.cpp src/simulate.cpp
+  src/statistics_loss.cpp src/trainer.cpp)
+target_link_libraries(fusde_gan PUBLIC fusde::model PRIVATE nlohmann_json::nlohmann_json)

@@ -1,12 +1,12 @@
 fusde_add_library(kernels
   src/backend.cpp src/devices.cpp src/shared/solve_support.cpp
-  src/cpu/cpu_backend.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/matmul.cpp src/cpu/noise.cpp
-  src/cpu/packed_network.cpp src/cpu/solve.cpp src/cpu/tile_solver.cpp)
+  src/cpu/cpu_backend.cpp src/cpu/count_below.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/matmul.cpp src/cpu/noise.cpp
+  src/cpu/packed_network.cpp src/cpu/signature.cpp src/cpu/solve.cpp src/cpu/tile_solver.cpp)
 target_include_directories(fusde_kernels PRIVATE src)
 target_link_libraries(fusde_kernels PUBLIC fusde::core PRIVATE hwy::hwy)
 
 # The tests compile the same files for the host.
-set(cuda_sources backward.cu cuda_backend.cu forward.cu matmul.cu packing.cu solve.cu solve_plan.cu tensor_ops.cu)
+set(cuda_sources backward.cu cuda_backend.cu forward.cu matmul.cu packing.cu signature.cu solve.cu solve_plan.cu tensor_ops.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/src/cuda/)
 set(FUSDE_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
 

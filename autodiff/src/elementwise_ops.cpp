@@ -94,6 +94,11 @@ Var relu(const Var& x) {
 
 Var lipswish(const Var& x) { return (kLipswishGain * x) * sigmoid(x); }
 
+Var abs(const Var& x) {
+  return unary({MapOp::kAbs}, x,
+               [](const Var& u, const Var& in, const Var&) { return u * mapped({MapOp::kSign}, in); });
+}
+
 Var exp(const Var& x) {
   return unary({MapOp::kExp}, x, [](const Var& u, const Var&, const Var& y) { return u * y; });
 }

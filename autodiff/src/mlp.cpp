@@ -94,6 +94,13 @@ std::map<std::string, Array> Mlp::to_arrays(const std::string& name) const {
   return arrays;
 }
 
+void Mlp::clip_weights() const {
+  for (const Var& weight : weights_) {
+    const double bound = 1 / static_cast<double>(weight.shape()[0]);
+    backend_of(weight.value()).map({MapOp::kClamp, -bound, bound}, weight.value(), weight.value(), {});
+  }
+}
+
 Var Mlp::operator()(const Var& inputs, bool fixed_order) const {
   require(parameters_.defined(), "[Mlp] the network is empty");
   Shape shape = inputs.shape();

@@ -70,6 +70,20 @@ Var reshape(const Var& x, Shape shape) {
   return linear(x, x.value().view(std::move(shape)), [from = x.shape()](const Var& u) { return reshape(u, from); });
 }
 
+Var flatten(const Var& x) {
+  const Extents extents = Along("flatten", x, 0).extents;
+  return reshape(x, {extents.middle, extents.inner});
+}
+
+Var transpose(const Var& x) {
+  require(x.value().rank() == 2, "[transpose] shape ", x.shape(), " is not a matrix");
+  const Index rows = x.shape()[0];
+  const Index columns = x.shape()[1];
+  Tensor out = x.value().empty_like({columns, rows});
+  backend_of(out).copy({columns, rows, 1}, out, {0, rows, 1}, x.value(), {0, 1, columns});
+  return linear(x, std::move(out), [](const Var& u) { return transpose(u); });
+}
+
 Var broadcast(const Var& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   require(x.shape().size() <= shape.size(), "[broadcast] shape ", x.shape(), " cannot become ", shape);
@@ -168,6 +182,15 @@ Var mean(const Var& x, int axis) {
 }
 
 Var mean(const Var& x) { return (1.0 / static_cast<double>(x.value().count())) * sum(x); }
+
+Var count_below(const Var& x, const Var& table) {
+  require_alike("count_below", x.value(), table.value());
+  require(x.value().rank() == 2 && table.value().rank() == 2 && x.shape()[1] == table.shape()[1],
+          "[count_below] shapes ", x.shape(), " and ", table.shape(), " are not matrices with the same columns");
+  Tensor out = x.value().empty_like(x.shape());
+  backend_of(out).count_below(out, x.value(), table.value());
+  return out;
+}
 
 Var matmul(const Var& a, const Var& b, Product product) {
   require_alike("matmul", a.value(), b.value());

@@ -98,11 +98,22 @@ Solution Generator::sample(Seed seed, PathRange paths, const Var& condition) con
   return (*this)(initial_noise, Control::brownian(motion, stepping.times, paths.first), condition);
 }
 
-Solution Critic::operator()(const Var& paths, const Var& condition) const {
+Solution Critic::operator()(const Var& paths, const Var& condition, std::span<const Index> lengths) const {
   require(paths.shape().size() == 3, "paths must be [batch, points, channels], not ", paths.shape());
   const Var first = reshape(slice(paths, 1, 0, 1), {paths.shape()[0], paths.shape()[2]});
   const Control control = Control::linear(control_scale == 1 ? paths : control_scale * paths);
-  return run(networks, stepping, first, control, condition, Save::kLastPoint);
+  if (lengths.empty()) return run(networks, stepping, first, control, condition, Save::kLastPoint);
+
+  const Index points = paths.shape()[1];
+  require(std::ssize(lengths) == paths.shape()[0], lengths.size(), " lengths for ", paths.shape()[0], " paths");
+  std::vector<Index> last_points;
+  for (const Index length : lengths) {
+    require(length >= 1 && length <= points, "a path of ", points, " points cannot have length ", length);
+    last_points.push_back(std::ssize(last_points) * points + length - 1);
+  }
+  const Solution all = run(networks, stepping, first, control, condition, Save::kEveryPoint);
+  return {take(reshape(all.values, {paths.shape()[0] * points, all.values.shape()[2]}), 0, std::move(last_points)),
+          all.route};
 }
 
 }  // namespace fusde

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include <fusde/core/error.hpp>
+
 namespace fusde {
 
 Tensor filled(const Tensor& like, Shape shape, double value) {
@@ -10,9 +12,15 @@ Tensor filled(const Tensor& like, Shape shape, double value) {
   return result;
 }
 
+void assign(const Tensor& to, const Tensor& from) {
+  require_alike("assign", to, from);
+  require(to.count() == from.count(), "[assign] shape ", from.shape(), " does not fill ", to.shape());
+  backend_of(to).copy({1, 1, to.count()}, to, {}, from, {});
+}
+
 Tensor clone(const Tensor& tensor) {
   Tensor result = tensor.empty_like(tensor.shape());
-  backend_of(tensor).copy({1, 1, tensor.count()}, result, {}, tensor, {});
+  assign(result, tensor);
   return result;
 }
 

@@ -63,7 +63,7 @@ Safetensors compute_parity_case(const Safetensors& input, const DevicePtr& devic
     put(name, penalty, {1});
     put_gradient(message(name, "_grad.discriminator"), penalty, critic.networks);
   }
-  output.metadata = {{"route", std::string(kRouteNames.at(static_cast<std::size_t>(ran)))}, {"device", device->name()}};
+  output.metadata = {{"route", name_of(kRouteNames, ran)}, {"device", device->name()}};
   return output;
 }
 

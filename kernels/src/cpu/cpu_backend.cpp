@@ -118,7 +118,8 @@ void CpuBackend::take(Extents extents, std::span<const Index> indices, const Ten
     T* target = out.data<T>();
     for (Index outer = 0; outer < extents.outer; ++outer) {
       for (const Index index : indices) {
-        target = std::copy_n(in.data<T>() + (outer * extents.middle + index) * extents.inner, extents.inner, target);
+        const T* source = in.data<T>() + (outer * extents.middle + index) * extents.inner;
+        for (Index i = 0; i < extents.inner; ++i) *target++ = source[i];
       }
     }
   });

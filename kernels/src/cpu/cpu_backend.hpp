@@ -20,9 +20,14 @@ class CpuBackend final : public Backend {
   void sum(Extents extents, const Tensor& out, const Tensor& in) override;
   void take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
   void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
+  void count_below(const Tensor& out, const Tensor& in, const Tensor& table) override;
   void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) override;
   void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) override;
   void descend(Descent descent, const DescentState& state, const Tensor& parameters, const Tensor& gradient) override;
+
+  void signature(int depth, const Tensor& out, const Tensor& increments) override;
+  void signature_backward(int depth, const Tensor& gradient, const Tensor& increments, const Tensor& signature,
+                          const Tensor& cotangent) override;
 
   ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
   SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,

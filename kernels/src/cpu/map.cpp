@@ -44,6 +44,8 @@ void map_elements(Map map, Index count, T* out, const T* a, const T* b) {
     case MapOp::kMultiply: return map_loop(MapOp::kMultiply, map, count, out, a, b);
     case MapOp::kDivide: return map_loop(MapOp::kDivide, map, count, out, a, b);
     case MapOp::kSqrt: return map_loop(MapOp::kSqrt, map, count, out, a, b);
+    case MapOp::kAbs: return map_loop(MapOp::kAbs, map, count, out, a, b);
+    case MapOp::kSign: return map_loop(MapOp::kSign, map, count, out, a, b);
     default: return map_loop(map.op, map, count, out, a, b);
   }
 }

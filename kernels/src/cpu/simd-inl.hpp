@@ -27,6 +27,7 @@ inline constexpr Index kLanes = static_cast<Index>(hn::MaxLanes(Floats()));
 #define FUSDE_FORMULA HWY_INLINE
 
 struct Real {
+  Real() = default;
   HWY_INLINE Real(hn::Vec<Floats> lanes) : lanes(lanes) {}
   HWY_INLINE Real(float value) : lanes(hn::Set(Floats(), value)) {}
 

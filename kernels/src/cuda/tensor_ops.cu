@@ -1,3 +1,6 @@
+#include <numeric>
+#include <vector>
+
 #include "cuda/cuda_backend.cuh"
 #include "cuda/noise.cuh"
 #include "shared/elementwise.hpp"
@@ -77,16 +80,28 @@ __global__ void take_kernel(Extents extents, const Index* indices, Index count, 
   }
 }
 
-// One thread walks all the indices for its column, so repeated indices add up in a fixed order.
+// Position m of `out` gathers sources[first_source[m]] onwards, so repeated indices add up in a fixed order.
 template <class T>
-__global__ void scatter_add_kernel(Extents extents, const Index* indices, Index count, T* out, const T* in) {
-  for (Index i = first_item(); i < extents.outer * extents.inner; i += item_stride()) {
-    const Index outer = i / extents.inner;
-    const Index inner = i % extents.inner;
-    for (Index k = 0; k < count; ++k) {
-      out[(outer * extents.middle + indices[k]) * extents.inner + inner] +=
-          in[(outer * count + k) * extents.inner + inner];
+__global__ void scatter_add_kernel(Extents extents, const Index* first_source, const Index* sources, T* out,
+                                   const T* in) {
+  const Index count = first_source[extents.middle];
+  for (Index i = first_item(); i < extents.count(); i += item_stride()) {
+    const Position at = locate(extents, i);
+    for (Index k = first_source[at.middle]; k < first_source[at.middle + 1]; ++k) {
+      out[i] += in[(at.outer * count + sources[k]) * extents.inner + at.inner];
     }
+  }
+}
+
+// Neighbouring threads take neighbouring columns, so each row of the table is one coalesced read.
+template <class T>
+__global__ void count_below_kernel(Index count, Index columns, Index table_rows, T* out, const T* in, const T* table) {
+  for (Index i = first_item(); i < count; i += item_stride()) {
+    const T* column = table + i % columns;
+    const T value = in[i];
+    int below = 0;
+    for (Index row = 0; row < table_rows; ++row) below += column[row * columns] < value ? 1 : 0;
+    out[i] = static_cast<T>(below);
   }
 }
 
@@ -145,10 +160,23 @@ void CudaBackend::take(Extents extents, std::span<const Index> indices, const Te
 }
 
 void CudaBackend::scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) {
-  const Buffer uploaded = Buffer::copy_of(*this, indices);
+  std::vector<Index> first_source(extents.middle + 1);
+  for (const Index index : indices) ++first_source[index];
+  std::partial_sum(first_source.begin(), first_source.end(), first_source.begin());
+  std::vector<Index> sources(indices.size());
+  for (Index k = std::ssize(indices); k-- > 0;) sources[--first_source[indices[k]]] = k;
+  const Buffer uploaded_first = Buffer::copy_of<Index>(*this, first_source);
+  const Buffer uploaded_sources = Buffer::copy_of<Index>(*this, sources);
   with_type(out.dtype(), [&]<class T>(T) {
-    launch_over(extents.outer * extents.inner, scatter_add_kernel<T>, extents, uploaded.as<Index>(),
-                std::ssize(indices), out.data<T>(), in.data<T>());
+    launch_over(extents.count(), scatter_add_kernel<T>, extents, uploaded_first.as<Index>(),
+                uploaded_sources.as<Index>(), out.data<T>(), in.data<T>());
+  });
+}
+
+void CudaBackend::count_below(const Tensor& out, const Tensor& in, const Tensor& table) {
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(out.count(), count_below_kernel<T>, out.count(), table.shape()[1], table.shape()[0], out.data<T>(),
+                in.data<T>(), table.data<T>());
   });
 }
 

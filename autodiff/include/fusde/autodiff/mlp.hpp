@@ -26,6 +26,9 @@ class Mlp {
   const Var& parameters() const { return parameters_; }
   Mlp with_parameters(Var parameters) const { return {layout_, std::move(parameters)}; }
 
+  /// Holds each layer's weights within +-1/outputs, in place. With LipSwish, that bounds the Lipschitz constant.
+  void clip_weights() const;
+
   /// Maps the last axis. With `fixed_order`, a row's bits do not depend on the other rows.
   Var operator()(const Var& inputs, bool fixed_order = false) const;
 

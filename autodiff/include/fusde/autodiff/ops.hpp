@@ -31,6 +31,7 @@ Var sigmoid(const Var& x);
 Var softplus(const Var& x);
 Var relu(const Var& x);
 Var lipswish(const Var& x);
+Var abs(const Var& x);
 Var exp(const Var& x);
 Var log(const Var& x);
 /// Its derivatives at zero are taken to be zero, so the norm of a zero vector has a finite gradient.
@@ -39,7 +40,11 @@ Var sqrt(const Var& x);
 // Shapes. An axis counts from 0, or from -1 for the last.
 
 Var reshape(const Var& x, Shape shape);
+/// Keeps the first axis and joins the others.
+Var flatten(const Var& x);
 Var broadcast(const Var& x, const Shape& shape);
+/// Of a matrix.
+Var transpose(const Var& x);
 /// Positions [begin, end) of one axis.
 Var slice(const Var& x, int axis, Index begin, Index end);
 /// Surrounds one axis with zeros.
@@ -58,5 +63,8 @@ Var sum(const Var& x);
 Var mean(const Var& x, int axis);
 Var mean(const Var& x);
 Var matmul(const Var& a, const Var& b, Product product = {});
+
+/// For each element of the matrix `x`, how many entries in the same column of `table` are less. A constant.
+Var count_below(const Var& x, const Var& table);
 
 }  // namespace fusde

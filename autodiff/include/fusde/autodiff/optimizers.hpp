@@ -12,12 +12,21 @@ struct Adam {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;
+  double weight_decay = 0;
 };
 
 struct RmsProp {
   double learning_rate = 1e-2;
   double decay = 0.99;
   double epsilon = 1e-8;
+  double weight_decay = 0;
+};
+
+struct Adadelta {
+  double learning_rate = 1;
+  double decay = 0.9;
+  double epsilon = 1e-6;
+  double weight_decay = 0;
 };
 
 /// Updates parameters in place, by PyTorch's formulas. A step never waits for the device.
@@ -25,6 +34,7 @@ class Optimizer {
  public:
   Optimizer(Vars parameters, const Adam& adam);
   Optimizer(Vars parameters, const RmsProp& rms_prop);
+  Optimizer(Vars parameters, const Adadelta& adadelta);
 
   const Vars& parameters() const { return parameters_; }
   void set_learning_rate(double learning_rate) { descent_.learning_rate = learning_rate; }
@@ -36,6 +46,9 @@ class Optimizer {
   /// Waits for the device.
   Index skipped_steps() const;
 
+  /// Everything that a step changes, the parameters included. Overwriting these restores an earlier moment.
+  std::vector<Tensor> state() const;
+
  private:
   Optimizer(Vars parameters, Descent descent);
 
@@ -43,25 +56,25 @@ class Optimizer {
   Descent descent_;
   std::vector<Tensor> momenta_;
   std::vector<Tensor> squares_;
-  Var steps_;
-  Var skipped_;
+  Tensor steps_;
+  Tensor skipped_;
 };
 
-/// A running average of parameters: unweighted at first, then exponential once it spans `horizon` updates.
+/// A running average of parameters.
 class WeightAverage {
  public:
-  /// The default horizon keeps it unweighted.
-  explicit WeightAverage(Vars parameters, Index horizon = Index{1} << 62);
+  /// Starts as a copy of the parameters.
+  explicit WeightAverage(Vars parameters);
 
-  void update();
-  /// Constants that later updates leave alone. Before the first update, the parameters as they were at the start.
+  /// Takes in the parameters as the last of `span` values. Passing 1, 2, 3, ... gives the plain mean, and a constant
+  /// span an exponential average.
+  void update(Index span);
+  /// Constants, which each update overwrites.
   const Vars& values() const { return values_; }
 
  private:
   Vars parameters_;
   Vars values_;
-  Index horizon_;
-  Index updates_ = 0;
 };
 
 }  // namespace fusde

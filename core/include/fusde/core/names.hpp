@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <string>
 #include <string_view>
 
 #include <fusde/core/error.hpp>
@@ -16,6 +18,18 @@ Enum parse_name(const char* kind, const std::array<std::string_view, kCount>& na
     throw std::invalid_argument(message("unknown ", kind, " '", name, "'; the choices are ", join(names)));
   }
   return static_cast<Enum>(found - names.begin());
+}
+
+template <class Enum, std::size_t kCount>
+std::string name_of(const std::array<std::string_view, kCount>& names, Enum value) {
+  return std::string(names.at(static_cast<std::size_t>(value)));
+}
+
+/// The fewest digits that read back as the same number.
+template <class Number>
+std::string shortest_text(Number value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
 }
 
 }  // namespace fusde

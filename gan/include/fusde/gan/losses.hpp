@@ -15,12 +15,15 @@ inline constexpr std::array<std::string_view, 2> kPenaltyNames{"one-sided", "two
 Var mix_paths(const Var& real, const Var& fake, const Var& mix);
 
 /// The derivative of each path's score in its points, itself differentiable in the critic's parameters.
-Var critic_slope(const Critic& critic, const Var& paths, const Var& condition = {});
+Var critic_slope(const Critic& critic, const Var& paths, const Var& condition = {},
+                 std::span<const Index> lengths = {});
 
 /// The mean over paths of `(|slope| - 1)^2`, with the norm taken over all points and channels.
 Var gradient_penalty(const Var& slope, Penalty kind);
 
-/// `mean D(real) - mean D(fake)`, the critic's estimate of the Wasserstein distance. Path i of both has condition i.
-Var score_gap(const Critic& critic, const Var& real, const Var& fake, const Var& condition = {});
+/// `mean D(real) - mean D(fake)`, the critic's estimate of the Wasserstein distance. Path i of both has condition i and
+/// length i.
+Var score_gap(const Critic& critic, const Var& real, const Var& fake, const Var& condition = {},
+              std::span<const Index> lengths = {});
 
 }  // namespace fusde

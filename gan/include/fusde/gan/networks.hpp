@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 
 #include <fusde/sde/solve.hpp>
@@ -73,8 +74,8 @@ struct Critic {
   /// Multiplies the increments. The critic's slope grows with their quadratic variation, and this keeps it in hand.
   double control_scale = 1;
 
-  /// One score for each path, [batch, 1].
-  Solution operator()(const Var& paths, const Var& condition = {}) const;
+  /// One score for each path, [batch, 1]. If `lengths` is given, a path's later points affect nothing.
+  Solution operator()(const Var& paths, const Var& condition = {}, std::span<const Index> lengths = {}) const;
 
   Critic detached() const { return {networks.detached(), stepping, control_scale}; }
 };

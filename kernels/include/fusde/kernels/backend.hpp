@@ -19,6 +19,9 @@ enum class MapOp {
   kSoftplus,
   kRelu,
   kStep,  ///< 1 where a > 0, else 0
+  kAbs,
+  kSign,
+  kClamp,  ///< a, held within [alpha, beta]
   kExp,
   kLog,
   kSqrt,
@@ -61,21 +64,26 @@ struct ProductSizes {
   Index depth;
 };
 
-/// One step of Adam or, with no momentum and no correction, of RMSprop.
+enum class DescentKind { kAdam, kRmsProp, kAdadelta };
+
 struct Descent {
+  DescentKind kind;
   double learning_rate;
   double momentum_decay;
   double square_decay;
   double epsilon;
-  bool correct_bias;
+  double weight_decay;
 };
 
 struct DescentState {
-  Tensor momentum;
+  Tensor momentum;  ///< For Adadelta, the mean square of its updates.
   Tensor square;
   Tensor accepted;  ///< One element: 0 turns the step into a no-op.
   Tensor steps;     ///< One element: the accepted steps, this one included.
 };
+
+inline constexpr int kMaxSignatureDepth = 6;
+inline constexpr Index kSignaturePaths = 16;
 
 /// A device's kernels. They write into tensors that the caller has allocated and checked.
 class Backend : public Device {
@@ -89,11 +97,19 @@ class Backend : public Device {
   virtual void take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) = 0;
   /// `out[o, indices[k], i] += in[o, k, i]`, where `out` has the given extents.
   virtual void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) = 0;
+  /// `out[r, c]` is how many entries in column c of `table` are less than `in[r, c]`.
+  virtual void count_below(const Tensor& out, const Tensor& in, const Tensor& table) = 0;
   virtual void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) = 0;
   /// Fills `out`, [paths, steps, channels], with the increments of the paths from `first_path` on.
   virtual void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) = 0;
   virtual void descend(Descent descent, const DescentState& state, const Tensor& parameters,
                        const Tensor& gradient) = 0;
+
+  /// Float32 path signatures, with paths along the last axis: `increments` is [steps, channels, paths], and `out` is
+  /// [words of length 1 to `depth`, paths]. The paths must be a multiple of kSignaturePaths.
+  virtual void signature(int depth, const Tensor& out, const Tensor& increments) = 0;
+  virtual void signature_backward(int depth, const Tensor& gradient, const Tensor& increments, const Tensor& signature,
+                                  const Tensor& cotangent) = 0;
 
   virtual ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) = 0;
   /// The vector-Jacobian product with `cotangent`, [batch, points, state].
@@ -111,6 +127,9 @@ inline Backend& backend_of(const Tensor& tensor) { return dynamic_cast<Backend&>
 
 /// A tensor of the given shape, with `like`'s type and device, that holds `value` everywhere.
 Tensor filled(const Tensor& like, Shape shape, double value);
+
+/// Overwrites `to` with the numbers of `from`, which has as many.
+void assign(const Tensor& to, const Tensor& from);
 
 /// A copy that shares nothing with the original.
 Tensor clone(const Tensor& tensor);

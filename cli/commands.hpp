@@ -1,0 +1,61 @@
+// Each command's arguments, and the function that carries it out.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include <fusde/gan/model.hpp>
+#include <fusde/gan/settings.hpp>
+#include <fusde/gan/simulate.hpp>
+
+#include "data_input.hpp"
+
+namespace fusde::cli {
+
+struct DeviceOptions {
+  std::string name = "auto";
+  std::optional<int> threads;
+
+  DevicePtr open() const;
+};
+
+struct TrainCommand {
+  DataOptions data;
+  DeviceOptions device;
+  TrainSettings settings;
+  std::filesystem::path out;
+  bool overwrite = false;
+};
+
+struct SampleCommand {
+  std::filesystem::path model;
+  std::filesystem::path out;
+  DeviceOptions device;
+  PathRange paths;
+  SampleOptions options;
+};
+
+struct SimulateCommand {
+  Process process = Process::kOu;
+  std::filesystem::path out;
+  PathRange paths;
+  Index points = 64;
+  Seed seed = 0;
+};
+
+/// The arguments asked for help, or were wrong; the text has been printed.
+struct Exit {
+  int status = 0;
+};
+
+using Command = std::variant<Exit, TrainCommand, SampleCommand, SimulateCommand>;
+
+Command parse_arguments(int argc, const char* const* argv);
+
+void run(const TrainCommand& command);
+void run(const SampleCommand& command);
+void run(const SimulateCommand& command);
+
+}  // namespace fusde::cli

@@ -1,0 +1,160 @@
+#include <charconv>
+
+#include <CLI/CLI.hpp>
+
+#include <fusde/core/names.hpp>
+#include <fusde/kernels/devices.hpp>
+
+#include "commands.hpp"
+
+namespace fusde::cli {
+namespace {
+
+template <class T>
+struct Plain {
+  using Type = T;
+};
+template <class T>
+struct Plain<std::optional<T>> {
+  using Type = T;
+};
+
+// CLI11 would read "010" as octal and wrap "-1" round to a huge seed.
+template <class Target>
+CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, const std::string& help) {
+  using Number = typename Plain<Target>::Type;
+  const auto read = [name, &target](const std::string& text) {
+    Number value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size()) {
+      throw CLI::ValidationError(name,
+                                 message("'", text, "' is not a ", std::is_unsigned_v<Number> ? "non-negative " : "",
+                                         std::is_integral_v<Number> ? "whole " : "", "number"));
+    }
+    target = value;
+  };
+  CLI::Option* option =
+      app.add_option_function<std::string>(name, read, help)->type_name(std::is_integral_v<Number> ? "N" : "X");
+  if constexpr (std::is_arithmetic_v<Target>) option->default_str(shortest_text(target));
+  return option;
+}
+
+template <class Enum, std::size_t kCount>
+CLI::Option* add_choice(CLI::App& app, const std::string& name, Enum& target, const std::string& help,
+                        const std::array<std::string_view, kCount>& choices) {
+  const auto read = [name, &target, &choices](const std::string& text) {
+    target = parse_name<Enum>(name.c_str(), choices, text);
+  };
+  return app.add_option_function<std::string>(name, read, help)
+      ->type_name(join(choices, "|"))
+      ->default_str(name_of(choices, target));
+}
+
+void add_device(CLI::App& app, DeviceOptions& device) {
+  app.add_option("--device", device.name, "Where to compute")->type_name("auto|cpu|cuda")->capture_default_str();
+  add_number(app, "--threads", device.threads, "CPU threads; by default, one for each core");
+}
+
+void add_output(CLI::App& app, std::filesystem::path& out, PathRange& paths) {
+  add_number(app, "--paths", paths.count, "How many paths to write")->required()->default_str("");
+  app.add_option("--out", out, "A .npy file of [paths, points, channels], or a .csv file")
+      ->required()
+      ->type_name("FILE");
+  add_number(app, "--first-path", paths.first, "The index of the first path, for writing in shards");
+}
+
+void add_data(CLI::App& app, DataOptions& data) {
+  app.add_option("DATA", data.files, "CSV files, gzipped or not, or .npy files of [paths, points, channels]")
+      ->required()
+      ->type_name("");
+}
+
+void add_settings(CLI::App& app, TrainSettings& settings) {
+  // Options take effect in the order they are declared, so any setting overrides the preset.
+  app.add_option_function<std::string>(
+         "--preset", [&settings](const std::string& name) { settings = preset(name); },
+         "Start from a published recipe instead of the defaults")
+      ->type_name(join(kPresetNames, "|"))
+      ->group("Settings");
+  for_each_setting(settings, [&]<class T>(const char* name, T& member, const char* help, const auto&... choices) {
+    const std::string flag = message("--", name);
+    if constexpr (std::is_enum_v<T>) {
+      add_choice(app, flag, member, help, choices...)->group("Settings");
+    } else if constexpr (std::is_same_v<T, bool>) {
+      app.add_option(flag, member, help)
+          ->type_name("true|false")
+          ->default_str(member ? "true" : "false")
+          ->group("Settings");
+    } else {
+      add_number(app, flag, member, help)->group("Settings");
+    }
+  });
+}
+
+// Lets a config file name train's options without a [train] heading.
+class TrainConfig : public CLI::ConfigTOML {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(input);
+    for (CLI::ConfigItem& item : items) {
+      if (item.parents.empty()) item.parents = {"train"};
+    }
+    return items;
+  }
+};
+
+}  // namespace
+
+DevicePtr DeviceOptions::open() const {
+  DevicePtr device = open_device(name);
+  return threads && device->name() == "cpu" ? cpu_device(*threads) : device;
+}
+
+Command parse_arguments(int argc, const char* const* argv) {
+  CLI::App app("Trains neural SDEs on time series, and samples them.", "fusde");
+  app.set_version_flag("--version", "fusde " FUSDE_VERSION);
+  app.require_subcommand(1);
+  app.set_config("--config", "", "A TOML file of train's options, such as a run's settings.toml");
+  app.config_formatter(std::make_shared<TrainConfig>());
+  app.allow_config_extras(CLI::config_extras_mode::error);
+
+  TrainCommand train;
+  CLI::App& train_app = *app.add_subcommand("train", "Learn a model from data")->fallthrough();
+  train_app.footer("--config FILE reads any of these options from a TOML file, such as a run's settings.toml.");
+  add_data(train_app, train.data);
+  train_app.add_option("--out", train.out, "The folder for the model and its report")->required()->type_name("DIR");
+  train_app.add_flag("--overwrite", train.overwrite, "Replace a run that is already there");
+  add_device(train_app, train.device);
+  add_settings(train_app, train.settings);
+
+  SampleCommand sample;
+  CLI::App& sample_app = *app.add_subcommand("sample", "Draw paths from a model, in the data's units");
+  sample_app.add_option("MODEL", sample.model, "A model.safetensors file")->required()->type_name("");
+  add_output(sample_app, sample.out, sample.paths);
+  add_number(sample_app, "--seed", sample.options.seed, "Decides the paths");
+  sample_app.add_option("--label", sample.options.label, "By default, labels are drawn as often as they occurred")
+      ->type_name("NAME");
+  sample_app.add_option("--start", sample.options.start, "Where channels that are modelled from their start begin")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("X,Y");
+  add_device(sample_app, sample.device);
+
+  SimulateCommand simulate;
+  CLI::App& simulate_app = *app.add_subcommand("simulate", "Write paths of a known process");
+  add_choice(simulate_app, "PROCESS", simulate.process, "", kProcessNames)->required()->default_str("");
+  add_output(simulate_app, simulate.out, simulate.paths);
+  add_number(simulate_app, "--seed", simulate.seed, "Decides the paths");
+  add_number(simulate_app, "--points", simulate.points, "Points in each path, over the same span of time");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return Exit{app.exit(error) == 0 ? 0 : 2};
+  }
+  if (train_app) return train;
+  if (sample_app) return sample;
+  return simulate;
+}
+
+}  // namespace fusde::cli

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <fusde/core/array.hpp>
+
+namespace fusde {
+
+inline constexpr Index kMaxChannels = 256;
+inline constexpr Index kMaxLabels = 1024;
+inline constexpr Index kMaxDatasetValues = Index{1} << 30;
+
+/// Paths on one grid of times, in the data's own units. NaN is a gap, and gaps at the end make a path shorter.
+struct Dataset {
+  std::vector<std::string> channels;
+  std::vector<double> times;
+  std::vector<double> values;  ///< [paths, points, channels]
+  std::vector<std::string> label_names;
+  std::vector<Index> labels;      ///< One for each path, or none.
+  std::vector<Index> first_rows;  ///< For windows, where each begins in its series. Empty for independent paths.
+
+  /// From [paths, points, channels] or [paths, points], at times 0, 1, 2, ...
+  static Dataset from_array(const Array& paths);
+
+  Index points() const { return std::ssize(times); }
+  Index channel_count() const { return std::ssize(channels); }
+  Index path_size() const { return points() * channel_count(); }
+  Index paths() const { return path_size() == 0 ? 0 : std::ssize(values) / path_size(); }
+  double& at(Index path, Index point, Index channel) {
+    return values[path * path_size() + point * channel_count() + channel];
+  }
+  double at(Index path, Index point, Index channel) const {
+    return values[path * path_size() + point * channel_count() + channel];
+  }
+
+  Dataset subset(std::span<const Index> chosen) const;
+  /// At most `count` paths, evenly spaced.
+  Dataset thinned(Index count) const;
+  /// Whether any two windows share rows.
+  bool overlaps() const;
+  /// Throws, with the cause, unless the paths can be modelled.
+  void check() const;
+};
+
+/// One long record, [rows, channels], at equal steps.
+struct Series {
+  std::vector<double> values;
+  Index label = -1;  ///< Negative for none.
+};
+
+struct Windows {
+  Dataset data;
+  Index dropped = 0;        ///< Windows in which more than half of the values are gaps.
+  Index leftover_rows = 0;  ///< Rows after a series' last whole window.
+};
+
+/// Windows start at each series' first row, and every `stride` rows after it.
+Windows cut_windows(std::span<const Series> series, std::vector<std::string> channels,
+                    std::vector<std::string> label_names, Index window, Index stride);
+
+/// Indices of paths.
+struct Split {
+  std::vector<Index> train;
+  std::vector<Index> validation;
+  std::vector<Index> test;
+};
+
+/// About 80, 10 and 10%, by position alone. Windows are split by blocks of rows that are the same in every series, and
+/// a window that reaches into another part's block is left out, so no row is in two parts. With too few paths, the two
+/// held-out parts are empty.
+Split split_dataset(const Dataset& data);
+
+}  // namespace fusde

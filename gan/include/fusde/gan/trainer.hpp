@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <fusde/gan/model.hpp>
+#include <fusde/gan/settings.hpp>
+
+namespace fusde {
+
+/// One validation of the averaged generator.
+struct Validation {
+  Index step;
+  double score;      ///< Its distance from the validation paths. Lower is better.
+  double objective;  ///< The critic's estimate of the Wasserstein distance, or the squared MMD; 0 in the warm start.
+};
+
+struct TrainStatus {
+  Index step = 0;
+  Index steps = 0;
+  Index warm_steps = 0;
+  Index best_step = 0;
+  Index rollbacks = 0;
+  Index skipped_updates = 0;  ///< Those whose gradient was not finite.
+  std::vector<Validation> history;
+
+  bool done() const { return step == steps; }
+};
+
+/// Trains a generator, a step at a time. The same data, settings, build and device give the same model, bit for bit.
+class Trainer {
+ public:
+  Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device);
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  ~Trainer();
+
+  /// With nothing left empty.
+  const TrainSettings& settings() const;
+  const TrainStatus& status() const;
+
+  /// One generator update, with the critic's updates before it. A run that has diverged goes back to its last good
+  /// state with half the learning rates; if that keeps happening, this throws NumericalError.
+  void step();
+  /// The best averaged generator so far.
+  Model model() const;
+
+ private:
+  class Run;
+  std::unique_ptr<Run> run_;
+};
+
+/// Splits the data and runs a Trainer to its end.
+Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device);
+
+}  // namespace fusde

@@ -1,0 +1,106 @@
+// The model file, which docs/formats.md specifies.
+#include <algorithm>
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include <fusde/core/error.hpp>
+#include <fusde/core/names.hpp>
+#include <fusde/gan/model.hpp>
+
+namespace fusde {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChannelScaling, name, logarithm, anchored, shift, scale, start)
+
+namespace {
+
+constexpr const char* kFormat = "fusde-model";
+
+void check_finite(const Safetensors& content) {
+  for (const auto& [name, array] : content.arrays) require(array.all_finite(), "tensor '", name, "' is not finite");
+}
+
+void check_consistent(const Model& model) {
+  const Networks& networks = model.generator.networks;
+  require(networks.readout.layout().layers() == 1 && networks.readout.layout().outputs() == std::ssize(model.channels),
+          "the readout does not give the model's ", model.channels.size(), " channels");
+  require(networks.conditions() == std::ssize(model.labels) && model.labels.size() == model.label_shares.size(),
+          "the networks do not take the model's ", model.labels.size(), " labels");
+  require(std::ssize(model.times) == model.generator.stepping.times.points(),
+          "the model's two lists of times differ in length");
+  require(std::ranges::all_of(model.label_shares, [](double share) { return std::isfinite(share) && share >= 0; }),
+          "a label's share is negative or not finite");
+  for (const ChannelScaling& channel : model.channels) {
+    require(std::isfinite(channel.shift + channel.scale + channel.start), "the scaling of '", channel.name,
+            "' is not finite");
+  }
+}
+
+}  // namespace
+
+Safetensors Model::to_content() const {
+  check_consistent(*this);
+  const Stepping& stepping = generator.stepping;
+  const MlpLayout& drift = generator.networks.fields.drift.layout();
+  const nlohmann::json config{{"solver", name_of(kSolverNames, stepping.solver)},
+                              {"activation", name_of(kActivationNames, drift.activation)},
+                              {"final_tanh", drift.final_tanh},
+                              {"state", generator.networks.state()},
+                              {"noise", generator.networks.control_channels()},
+                              {"clock_origin", stepping.clock.origin},
+                              {"clock_rate", stepping.clock.rate},
+                              {"channels", channels},
+                              {"labels", labels},
+                              {"label_shares", label_shares}};
+  Safetensors content{
+      generator.networks.to_arrays("generator"),
+      {{"format", kFormat}, {"format_version", std::to_string(kModelFormatVersion)}, {"config", config.dump()}}};
+  content.arrays["model_times"] = Array({std::ssize(times)}, stepping.times.times());
+  content.arrays["data_times"] = Array({std::ssize(times)}, times);
+  check_finite(content);
+  return content;
+}
+
+Model Model::from_content(const Safetensors& content, const DevicePtr& device) try {
+  const auto entry = [](const auto& map, const std::string& key) -> const auto& {
+    require(map.contains(key), "not a whole fusde model: it has no '", key, "'");
+    return map.at(key);
+  };
+  require(entry(content.metadata, "format") == kFormat, "not a fusde model: its format is '",
+          content.metadata.at("format"), "'");
+  const std::string& version = entry(content.metadata, "format_version");
+  require(version == std::to_string(kModelFormatVersion), "the model has format version ", version,
+          ", and this release reads version ", kModelFormatVersion, "; upgrade fusde");
+  check_finite(content);
+  const nlohmann::json config = nlohmann::json::parse(entry(content.metadata, "config"));
+  const auto activation =
+      parse_name<Activation>("activation", kActivationNames, config.at("activation").get<std::string>());
+  Model model{
+      {Networks::from_arrays(content.arrays, "generator", activation, config.at("final_tanh").get<bool>(), device)
+           .detached(),
+       {TimeGrid(entry(content.arrays, "model_times").values<double>()),
+        {config.at("clock_origin").get<double>(), config.at("clock_rate").get<double>()},
+        parse_name<Solver>("solver", kSolverNames, config.at("solver").get<std::string>())}},
+      config.at("channels").get<std::vector<ChannelScaling>>(),
+      entry(content.arrays, "data_times").values<double>(),
+      config.at("labels").get<std::vector<std::string>>(),
+      config.at("label_shares").get<std::vector<double>>()};
+  check_consistent(model);
+  const Networks& networks = model.generator.networks;
+  require(config.at("state") == networks.state() && config.at("noise") == networks.control_channels() &&
+              networks.to_arrays("generator").size() + 2 == content.arrays.size(),
+          "the model's tensors do not match its config");
+  return model;
+} catch (const nlohmann::json::exception& error) {
+  throw std::invalid_argument(message("the model's config is malformed: ", error.what()));
+}
+
+void Model::save(const std::filesystem::path& path) const { write_safetensors(path, to_content()); }
+
+Model Model::load(const std::filesystem::path& path, const DevicePtr& device) try {
+  return from_content(read_safetensors(path), device);
+} catch (const std::invalid_argument& error) {
+  throw FileError(message(path.string(), ": ", error.what()));
+}
+
+}  // namespace fusde

@@ -1,0 +1,138 @@
+#include "objectives.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include <fusde/autodiff/ops.hpp>
+#include <fusde/gan/losses.hpp>
+#include <fusde/gan/mmd.hpp>
+
+namespace fusde {
+namespace {
+
+class Adversary final : public Objective {
+ public:
+  Adversary(const TrainSettings& settings, const BatchSource& source, const Generator& generator, Seed seed)
+      : settings_(settings),
+        source_(source),
+        critic_{Networks::random_critic(architecture_for(settings, source.data()), seed, generator.networks.device()),
+                generator.stepping, *settings.control_scale},
+        frozen_(critic_.detached()),
+        optimizer_(make_optimizer(settings.critic_optimizer, critic_.networks.parameters(), settings)) {}
+
+  void prepare(const Model& model, Seed seed, Index step, double rate_factor) override {
+    const double batches = static_cast<double>(source_.data().paths()) / static_cast<double>(settings_.batch);
+    const auto head_start = static_cast<Index>(step == 0 ? std::ceil(settings_.critic_epochs * batches) : 0);
+    optimizer_.set_learning_rate(rate_factor * settings_.critic_rate);
+    for (Index i = 0; i < head_start + settings_.critic_steps; ++i) update(model, split_seed(seed, i));
+  }
+
+  Var loss(const Batch& batch, const Var& fake) const override {
+    return -mean(frozen_(fake, batch.condition, batch.pattern.lengths()).values);
+  }
+
+  double distance(const Batch& batch, const Var& fake) const override {
+    return score_gap(frozen_, batch.real, fake, batch.condition, batch.pattern.lengths()).value().item();
+  }
+
+  std::vector<Tensor> state() const override { return optimizer_.state(); }
+  Index skipped_updates() const override { return optimizer_.skipped_steps(); }
+
+ private:
+  void update(const Model& model, Seed seed) {
+    const Batch batch = source_.draw(split_seed(seed, 0), settings_.batch);
+    const Var fake = batch.pattern(model.generate(split_seed(seed, 1), {0, batch.size()}, batch.condition));
+    const Var gap = score_gap(critic_, batch.real, fake, batch.condition, batch.pattern.lengths());
+    if (settings_.lipschitz == Lipschitz::kClip) {
+      optimizer_.minimize(-gap);
+      const Networks& networks = critic_.networks;
+      for (const Mlp* network :
+           {&networks.initial, &networks.fields.drift, &networks.fields.diffusion, &networks.readout}) {
+        network->clip_weights();
+      }
+      return;
+    }
+    std::vector<float> mix(batch.size());
+    for (Index i = 0; i < batch.size(); ++i) mix[i] = static_cast<float>(uniform_draw(split_seed(seed, 2), i));
+    const Var mixed =
+        mix_paths(batch.real, fake, Tensor(Array({batch.size()}, std::move(mix)), critic_.networks.device()));
+    const Var penalty =
+        gradient_penalty(critic_slope(critic_, mixed, batch.condition, batch.pattern.lengths()),
+                         settings_.lipschitz == Lipschitz::kOneSided ? Penalty::kOneSided : Penalty::kTwoSided);
+    optimizer_.minimize(combine(settings_.penalty_weight, penalty, -1, gap));
+  }
+
+  const TrainSettings& settings_;
+  const BatchSource& source_;
+  Critic critic_;
+  Critic frozen_;
+  Optimizer optimizer_;
+};
+
+class SignatureMmd final : public Objective {
+ public:
+  SignatureMmd(const TrainSettings& settings, const BatchSource& source, const Generator& generator)
+      : times_(generator.stepping.times), depth_(*settings.signature_depth) {
+    // Words differ in size by orders of magnitude, so each is measured against its spread over real paths.
+    const Var real =
+        signature_features(source.spread(std::min<Index>(source.data().paths(), 2048)).real, times_, depth_);
+    centre_ = mean(real, 0);
+    const Var spread = sqrt(mean(square(real - centre_), 0));
+    gain_ = spread / (square(spread) + 1e-8);
+  }
+
+  // The features of paths with the same label are compared, as well as those of all paths.
+  Var loss(const Batch& batch, const Var& fake) const override {
+    const Var a = features(batch.real);
+    const Var b = features(fake);
+    const double per_feature = 1 / static_cast<double>(a.shape()[1]);
+    if (!batch.condition.defined()) return per_feature * squared_mmd(a, b);
+    const Var gaps = a - b;
+    const Var pairs = sum(square(matmul(batch.condition, gaps, {.transpose_a = true}))) - sum(square(gaps));
+    const auto size = static_cast<double>(batch.size());
+    return per_feature * combine(1, squared_mmd(a, b), 1 / (size * (size - 1)), pairs);
+  }
+
+  double distance(const Batch& batch, const Var& fake) const override { return loss(batch, fake).value().item(); }
+
+ private:
+  // Deep words have heavy tails; bounding them keeps the estimate's variance finite.
+  Var features(const Var& paths) const {
+    constexpr double kBound = 3;
+    return kBound * tanh((signature_features(paths, times_, depth_) - centre_) * ((1 / kBound) * gain_));
+  }
+
+  TimeGrid times_;
+  int depth_;
+  Var centre_;
+  Var gain_;
+};
+
+}  // namespace
+
+std::unique_ptr<Objective> make_objective(const TrainSettings& settings, const BatchSource& source,
+                                          const Generator& generator, Seed seed) {
+  if (settings.loss == Loss::kMmd) return std::make_unique<SignatureMmd>(settings, source, generator);
+  return std::make_unique<Adversary>(settings, source, generator, seed);
+}
+
+Optimizer make_optimizer(OptimizerKind kind, Vars parameters, const TrainSettings& settings) {
+  if (kind == OptimizerKind::kRmsProp) return {std::move(parameters), RmsProp{.weight_decay = settings.weight_decay}};
+  if (kind == OptimizerKind::kAdadelta) return {std::move(parameters), Adadelta{.weight_decay = settings.weight_decay}};
+  return {std::move(parameters),
+          Adam{.beta1 = settings.beta1, .beta2 = settings.beta2, .weight_decay = settings.weight_decay}};
+}
+
+Architecture architecture_for(const TrainSettings& settings, const Dataset& data) {
+  return {*settings.state,
+          *settings.width,
+          settings.depth,
+          *settings.noise,
+          *settings.initial_noise,
+          data.channel_count(),
+          std::ssize(data.label_names),
+          settings.activation};
+}
+
+}  // namespace fusde

@@ -1,0 +1,188 @@
+#include <fusde/gan/settings.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include <fusde/core/error.hpp>
+#include <fusde/core/names.hpp>
+#include <fusde/gan/mmd.hpp>
+
+#include "running_moments.hpp"
+
+namespace fusde {
+namespace {
+
+// A path's expected sum of squared increments, averaged over the channels.
+double quadratic_variation(const Dataset& data) {
+  RunningMoments per_step;
+  for (Index path = 0; path < data.paths(); ++path) {
+    for (Index channel = 0; channel < data.channel_count(); ++channel) {
+      for (Index point = 0, last = -1; point < data.points(); ++point) {
+        if (std::isnan(data.at(path, point, channel))) continue;
+        if (last >= 0) {
+          per_step.add(std::pow(data.at(path, point, channel) - data.at(path, last, channel), 2) /
+                       static_cast<double>(point - last));
+        }
+        last = point;
+      }
+    }
+  }
+  return per_step.mean() * static_cast<double>(data.points() - 1);
+}
+
+// A function of the sizes and not of the clock, so that a seed gives one model. Small problems stop gaining at the
+// upper bound; large ones get about the same arithmetic, down to the fewest steps that converge.
+Index default_steps(const TrainSettings& s, const Dataset& data) {
+  const auto per_evaluation =
+      static_cast<double>(*s.width * (*s.state * (3 + *s.noise) + 2 * (s.depth - 1) * *s.width));
+  return static_cast<Index>(std::clamp(4e9 / (per_evaluation * static_cast<double>(data.points())), 1000.0, 5000.0));
+}
+
+void check_range(const char* name, double value, double lowest, double highest) {
+  require(value >= lowest && value <= highest, "the setting '", name, "' must be from ", lowest, " to ", highest,
+          ", not ", value);
+}
+
+void check(const TrainSettings& s) {
+  const auto count = [](const char* name, Index value, Index lowest, Index highest) {
+    require(value >= lowest && value <= highest, "the setting '", name, "' must be from ", lowest, " to ", highest,
+            ", not ", value);
+  };
+  for_each_setting(s, []<class T>(const char* name, const T& value, const auto&... /*help*/) {
+    if constexpr (std::is_same_v<T, double>) check_range(name, value, 0, 1e9);
+    if constexpr (std::is_same_v<T, std::optional<double>>) check_range(name, value.value_or(1), 1e-12, 1e9);
+  });
+  count("state", s.state.value_or(1), 1, 4096);
+  count("width", s.width.value_or(1), 1, 4096);
+  count("depth", s.depth, 0, 64);
+  count("noise", s.noise.value_or(1), 1, 1024);
+  count("initial-noise", s.initial_noise.value_or(1), 1, 4096);
+  count("steps", s.steps.value_or(1), 1, 1'000'000'000);
+  count("batch", s.batch, 2, 1 << 20);
+  count("statistics-batch", s.statistics_batch, 4, 1 << 14);
+  count("critic-steps", s.critic_steps, 1, 1000);
+  count("signature-depth", s.signature_depth.value_or(1), 1, 6);
+  check_range("warm-start", s.warm_start, 0, 1);
+  check_range("average-from", s.average_from, 0, 1);
+  check_range("average-span", s.average_span, 0, 1);
+  require(!s.epochs || s.warm_start < 1, "epochs count the steps after the warm start, so it cannot take them all");
+}
+
+}  // namespace
+
+TrainSettings preset(std::string_view name) {
+  enum class Preset { kOu, kStocks, kWeights, kAir, kTorchsde };
+  const auto which = parse_name<Preset>("preset", kPresetNames, name);
+  TrainSettings s{.transform = Transform::kNone,
+                  .state = 96,
+                  .width = 64,
+                  .depth = 2,
+                  .noise = 3,
+                  .initial_noise = 40,
+                  .activation = Activation::kSoftplus,
+                  .step_size = 1,
+                  .scale_time = false,
+                  .epochs = 100,
+                  .warm_start = 0,
+                  .statistics_weight = 0,
+                  .batch = 1024,
+                  .critic_steps = 5,
+                  .critic_epochs = 10,
+                  .lipschitz = Lipschitz::kTwoSided,
+                  .control_scale = 1,
+                  .critic_optimizer = OptimizerKind::kRmsProp,
+                  .generator_rate = 4e-5,
+                  .critic_rate = 4e-5,
+                  .beta1 = 0.9,
+                  .beta2 = 0.999,
+                  .decay_rates = false,
+                  .average_span = 1,
+                  .keep_best = false};
+  if (which == Preset::kOu || which == Preset::kTorchsde) {
+    s.width = 16;
+    s.depth = 1;
+    s.initial_noise = 5;
+  }
+  switch (which) {
+    case Preset::kOu:
+      s.state = 32;
+      s.epochs = 1000;
+      s.average_from = 0.06;
+      break;
+    case Preset::kStocks:
+      s.batch = 2048;
+      s.critic_epochs = 1;
+      break;
+    case Preset::kWeights: s.batch = 4096; break;
+    case Preset::kAir:
+      s.noise = 10;
+      s.average_from = 0.6;
+      break;
+    case Preset::kTorchsde:
+      s.state = 16;
+      s.activation = Activation::kLipswish;
+      s.solver = Solver::kReversibleHeun;
+      s.epochs.reset();
+      s.steps = 10000;
+      s.critic_steps = 1;
+      s.critic_epochs = 0;
+      s.lipschitz = Lipschitz::kClip;
+      s.generator_optimizer = s.critic_optimizer = OptimizerKind::kAdadelta;
+      s.generator_rate = 2e-4;
+      s.critic_rate = 1e-3;
+      s.weight_decay = 0.01;
+      s.average_from = 0.5;
+      break;
+  }
+  return s;
+}
+
+TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
+  check(s);
+  const Index channels = scaled.channel_count();
+  const auto steps = static_cast<double>(scaled.points() - 1);
+  const double variation = quadratic_variation(scaled);
+  s.state = s.state.value_or(16 * std::min<Index>(8, 1 + (channels + 2) / 4 - (channels + 2) / 8));
+  s.width = s.width.value_or(std::max<Index>(32, *s.state));
+  s.noise = s.noise.value_or(std::min<Index>(32, channels + 2));
+  s.initial_noise = s.initial_noise.value_or(channels + 4);
+  // The fields are bounded, so rougher paths need more model time in which to move.
+  s.step_size = s.step_size.value_or(std::min(1.0, std::max(8.0, variation) / steps));
+  s.control_scale = s.control_scale.value_or(std::min(1.0, std::sqrt(8 / (variation * static_cast<double>(channels)))));
+  s.signature_depth = s.signature_depth.value_or(affordable_depth(channels, 5, 400));
+  if (!s.steps && s.epochs) {
+    const auto per_step = static_cast<double>(s.batch * (s.loss == Loss::kGan ? s.critic_steps : 1));
+    s.steps = static_cast<Index>(
+        std::min(2e9, std::ceil(*s.epochs * static_cast<double>(scaled.paths()) / per_step / (1 - s.warm_start))));
+  }
+  s.epochs.reset();
+  s.steps = s.steps.value_or(default_steps(s, scaled));
+  check(s);
+  return s;
+}
+
+std::string to_config(const TrainSettings& settings) {
+  std::ostringstream text;
+  text << std::boolalpha;
+  const auto line = [&]<class T>(const char* name, const T& value) {
+    if constexpr (std::is_same_v<T, double>) {
+      text << name << " = " << shortest_text(value) << '\n';
+    } else {
+      text << name << " = " << value << '\n';
+    }
+  };
+  for_each_setting(settings,
+                   [&]<class T>(const char* name, const T& value, const char* /*help*/, const auto&... choices) {
+                     if constexpr (std::is_enum_v<T>) {
+                       line(name, message('"', name_of(choices..., value), '"'));
+                     } else if constexpr (std::is_arithmetic_v<T>) {
+                       line(name, value);
+                     } else if (value) {
+                       line(name, *value);
+                     }
+                   });
+  return text.str();
+}
+
+}  // namespace fusde

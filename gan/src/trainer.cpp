@@ -1,0 +1,227 @@
+#include <fusde/gan/trainer.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include <fusde/core/error.hpp>
+#include <fusde/gan/statistics_loss.hpp>
+
+#include "objectives.hpp"
+
+namespace fusde {
+namespace {
+
+// The children of a run's seed, and of each step's.
+enum RunStream { kGeneratorWeights, kObjectiveWeights, kValidationNoise, kSteps };
+enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiveNoise, kPreparation };
+
+constexpr Index kValidations = 40;
+constexpr Index kMaxRollbacks = 4;
+// Scores this close are within the validation set's noise, and the longer-trained generator wins.
+constexpr double kScoreTolerance = 1.03;
+
+const Dataset& checked(const Dataset& data, const Split& split) {
+  data.check();
+  require(split.train.size() >= 2, "training needs at least 2 paths, and there ",
+          split.train.size() == 1 ? "is 1" : "are none", "; a single long series must be cut into windows");
+  return data;
+}
+
+std::vector<ChannelScaling> scaling_for(const Dataset& data, Transform transform) {
+  std::vector<ChannelScaling> scaling = choose_scaling(data, transform);
+  require(std::ranges::any_of(scaling, [](const ChannelScaling& channel) { return channel.scale > 0; }),
+          "nothing in the data changes, so there is nothing to learn");
+  return scaling;
+}
+
+Model untrained_model(const Dataset& data, std::vector<ChannelScaling> scaling, const TrainSettings& settings,
+                      const DevicePtr& device) {
+  const double horizon = *settings.step_size * static_cast<double>(data.points() - 1);
+  std::vector<double> times;
+  for (const double time : data.times)
+    times.push_back(horizon * (time - data.times.front()) / (data.times.back() - data.times.front()));
+  std::vector<double> shares(data.label_names.size());
+  for (const Index label : data.labels) shares[label] += 1;
+  for (double& share : shares) share /= static_cast<double>(data.paths());
+  const Networks networks = Networks::random_generator(architecture_for(settings, data),
+                                                       split_seed(settings.seed, kGeneratorWeights), device);
+  const Clock clock = settings.scale_time ? Clock{horizon / 2, 2 / horizon} : Clock();
+  return {{networks, {TimeGrid(std::move(times)), clock, settings.solver}},
+          std::move(scaling),
+          data.times,
+          data.label_names,
+          std::move(shares)};
+}
+
+Model with_parameters(Model model, const Vars& parameters) {
+  model.generator.networks = model.generator.networks.with_parameters(parameters).detached();
+  return model;
+}
+
+Vars cloned(const Vars& vars) {
+  Vars copies;
+  for (const Var& var : vars) copies.emplace_back(clone(var.value()));
+  return copies;
+}
+
+}  // namespace
+
+class Trainer::Run {
+ public:
+  Run(const Dataset& data, const Split& split, const std::vector<ChannelScaling>& scaling, const TrainSettings& given,
+      const DevicePtr& device)
+      : train_(scaled(data.subset(split.train), scaling), device),
+        settings_(resolved(given, train_.data())),
+        statistics_(train_),
+        validation_(scaled(data.subset(split.validation.empty() ? split.train : split.validation), scaling), device),
+        validation_statistics_(validation_),
+        validation_batch_(validation_.spread(std::clamp<Index>((Index{1} << 22) / data.path_size(), 256, 2048))),
+        model_(untrained_model(data, scaling, settings_, device)),
+        parameters_(model_.generator.networks.parameters()),
+        frozen_(with_parameters(model_, parameters_)),
+        objective_(make_objective(settings_, train_, model_.generator, split_seed(settings_.seed, kObjectiveWeights))),
+        warm_optimizer_(parameters_, Adam{.beta2 = 0.99}),
+        optimizer_(make_optimizer(settings_.generator_optimizer, parameters_, settings_)),
+        average_(parameters_),
+        best_(cloned(parameters_)) {
+    status_.steps = *settings_.steps;
+    status_.warm_steps = std::llround(settings_.warm_start * static_cast<double>(status_.steps));
+    remember_good_state();
+  }
+
+  const TrainSettings& settings() const { return settings_; }
+  const TrainStatus& status() const { return status_; }
+  Model model() const { return with_parameters(model_, cloned(best_)); }
+
+  void step() {
+    require(!status_.done(), "the run has already ended");
+    try {
+      update();
+      ++status_.step;
+      const Index interval = std::max<Index>(10, status_.steps / kValidations);
+      if (status_.step % interval == 0 || status_.step == status_.warm_steps || status_.done()) validate();
+    } catch (const NumericalError& error) {
+      roll_back(error.what());
+    }
+  }
+
+ private:
+  Var generate(const Batch& batch, Seed seed) const {
+    return batch.pattern(model_.generate(seed, {0, batch.size()}, batch.condition));
+  }
+
+  Var statistics_objective(Seed seed) const {
+    const Batch batch = train_.draw(split_seed(seed, kStatisticsBatch), settings_.statistics_batch);
+    return statistics_.objective(generate(batch, split_seed(seed, kStatisticsNoise)), batch.condition, status_.step);
+  }
+
+  void update() {
+    const Seed seed = split_seed(split_seed(settings_.seed, kSteps + status_.rollbacks), status_.step);
+    const bool warming = status_.step < status_.warm_steps;
+    const Index done = warming ? status_.step : status_.step - status_.warm_steps;
+    const auto length = static_cast<double>(warming ? status_.warm_steps : status_.steps - status_.warm_steps);
+    const double decay = warming || settings_.decay_rates ? 1 - static_cast<double>(done) / length : 1;
+    const double rate_factor = std::ldexp(decay, -static_cast<int>(status_.rollbacks));
+    if (warming) {
+      warm_optimizer_.set_learning_rate(rate_factor * settings_.warm_rate);
+      warm_optimizer_.minimize(statistics_objective(seed));
+    } else {
+      objective_->prepare(frozen_, split_seed(seed, kPreparation), done, rate_factor);
+      const Batch batch = train_.draw(split_seed(seed, kObjectiveBatch), settings_.batch);
+      Var loss = objective_->loss(batch, generate(batch, split_seed(seed, kObjectiveNoise)));
+      if (settings_.statistics_weight > 0)
+        loss = combine(1, loss, settings_.statistics_weight, statistics_objective(seed));
+      optimizer_.set_learning_rate(rate_factor * settings_.generator_rate);
+      optimizer_.minimize(loss);
+    }
+    const Index averaged = done + 1 - (warming ? 0 : std::llround(settings_.average_from * length));
+    average_.update(std::max<Index>(1, std::min<Index>(averaged, std::llround(settings_.average_span * length))));
+  }
+
+  void validate() {
+    const Batch& batch = validation_batch_;
+    const Var fake =
+        batch.pattern(with_parameters(model_, average_.values())
+                          .generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
+    const double score = validation_statistics_.distance(fake, batch.condition);
+    const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
+    require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
+    const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();
+    require<NumericalError>(2 * (skipped - status_.skipped_updates) < status_.step - good_status_.step,
+                            "most gradients are no longer finite");
+    status_.skipped_updates = skipped;
+
+    double lowest = std::numeric_limits<double>::infinity();
+    for (const Validation& earlier : status_.history) lowest = std::min(lowest, earlier.score);
+    if (!settings_.keep_best || score <= kScoreTolerance * lowest) {
+      for (std::size_t i = 0; i < best_.size(); ++i) assign(best_[i].value(), average_.values()[i].value());
+      status_.best_step = status_.step;
+    }
+    status_.history.push_back({status_.step, score, objective});
+    if (status_.best_step == status_.step || status_.step == status_.warm_steps) return remember_good_state();
+  }
+
+  std::vector<Tensor> state() const {
+    std::vector<Tensor> tensors = objective_->state();
+    for (const Optimizer* optimizer : {&warm_optimizer_, &optimizer_})
+      std::ranges::copy(optimizer->state(), std::back_inserter(tensors));
+    for (const Vars* vars : {&average_.values(), &best_})
+      std::ranges::transform(*vars, std::back_inserter(tensors), &Var::value);
+    return tensors;
+  }
+
+  void remember_good_state() {
+    good_state_ = state();
+    for (Tensor& tensor : good_state_) tensor = clone(tensor);
+    good_status_ = status_;
+  }
+
+  void roll_back(const char* cause) {
+    require<NumericalError>(status_.rollbacks < kMaxRollbacks, "training diverged by step ", status_.step, " (", cause,
+                            "), and again each time it went back with half the learning rates; set lower ones");
+    const std::vector<Tensor> tensors = state();
+    for (std::size_t i = 0; i < tensors.size(); ++i) assign(tensors[i], good_state_[i]);
+    good_status_.rollbacks = status_.rollbacks + 1;
+    status_ = good_status_;
+  }
+
+  BatchSource train_;
+  TrainSettings settings_;
+  StatisticsLoss statistics_;
+  BatchSource validation_;
+  StatisticsLoss validation_statistics_;
+  Batch validation_batch_;
+  Model model_;
+  Vars parameters_;
+  Model frozen_;  ///< The same parameters, detached.
+  std::unique_ptr<Objective> objective_;
+  Optimizer warm_optimizer_;
+  Optimizer optimizer_;
+  WeightAverage average_;
+  Vars best_;
+  TrainStatus status_;
+  std::vector<Tensor> good_state_;
+  TrainStatus good_status_;
+};
+
+Trainer::Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device)
+    : run_(std::make_unique<Run>(data, split, scaling_for(checked(data, split), settings.transform), settings,
+                                 device)) {}
+
+Trainer::~Trainer() = default;
+
+const TrainSettings& Trainer::settings() const { return run_->settings(); }
+const TrainStatus& Trainer::status() const { return run_->status(); }
+void Trainer::step() { run_->step(); }
+Model Trainer::model() const { return run_->model(); }
+
+Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device) {
+  data.check();
+  Trainer trainer(data, split_dataset(data), settings, device);
+  while (!trainer.status().done()) trainer.step();
+  return trainer.model();
+}
+
+}  // namespace fusde
