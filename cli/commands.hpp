@@ -6,6 +6,7 @@
 #include <string>
 #include <variant>
 
+#include <fusde/gan/evaluate.hpp>
 #include <fusde/gan/model.hpp>
 #include <fusde/gan/settings.hpp>
 #include <fusde/gan/simulate.hpp>
@@ -27,6 +28,22 @@ struct TrainCommand {
   TrainSettings settings;
   std::filesystem::path out;
   bool overwrite = false;
+  bool resume = false;
+  double checkpoint_seconds = 10;
+};
+
+struct EvaluateCommand {
+  std::filesystem::path model;  ///< Or a .npy file of samples.
+  DataOptions data;
+  DeviceOptions device;
+  EvaluationOptions options;
+  bool json = false;
+  std::optional<std::filesystem::path> report;
+};
+
+struct InspectCommand {
+  DataOptions data;
+  bool json = false;
 };
 
 struct SampleCommand {
@@ -50,11 +67,13 @@ struct Exit {
   int status = 0;
 };
 
-using Command = std::variant<Exit, TrainCommand, SampleCommand, SimulateCommand>;
+using Command = std::variant<Exit, TrainCommand, EvaluateCommand, InspectCommand, SampleCommand, SimulateCommand>;
 
 Command parse_arguments(int argc, const char* const* argv);
 
 void run(const TrainCommand& command);
+void run(const EvaluateCommand& command);
+void run(const InspectCommand& command);
 void run(const SampleCommand& command);
 void run(const SimulateCommand& command);
 

@@ -67,6 +67,30 @@ void add_data(CLI::App& app, DataOptions& data) {
   app.add_option("DATA", data.files, "CSV files, gzipped or not, or .npy files of [paths, points, channels]")
       ->required()
       ->type_name("");
+  CLI::App& group = *app.add_option_group("Data");
+  const auto add_list = [&](const char* name, auto& list, const char* type, const char* help) {
+    group.add_option(name, list, help)->delimiter(',')->allow_extra_args(false)->type_name(type);
+  };
+  const auto add_character = [&](const char* name, std::optional<char>& target, const std::vector<std::string>& choices,
+                                 const char* help) {
+    group
+        .add_option_function<std::string>(
+            name, [&target](const std::string& text) { target = text == "tab" ? '\t' : text[0]; }, help)
+        ->check(CLI::IsMember(choices))
+        ->type_name("");
+  };
+  add_list("--channels", data.channels, "A,B", "The columns to model; by default, all that hold numbers");
+  add_list("--time", data.time, "COL,...", "The columns that give the time, or 'none'; an evident one is found");
+  group.add_option("--label", data.label, "A column of labels to condition on")->type_name("COL");
+  group.add_option("--id", data.id, "A column that tells the series of a panel apart")->type_name("COL");
+  add_number(group, "--window", data.window, "Cut each series into paths of this many rows");
+  add_number(group, "--stride", data.stride, "Rows from one window to the next; by default, the window");
+  add_choice(group, "--clock", data.clock, "Rows as equal steps, or at their own times", kRowClockNames);
+  add_list("--missing", data.missing, "X,...", "Numbers that stand for a gap");
+  group.add_option("--split-at", data.split_at, "Hold out the data from this time on")->type_name("TIME");
+  add_character("--separator", data.separator, {",", ";", "tab", "|", " "}, "Between cells, if it cannot be told");
+  add_character("--decimal", data.decimal, {".", ","}, "The decimal mark, if it cannot be told");
+  add_choice(group, "--date-order", data.date_order, "If the dates do not show it", kDateOrderNames);
 }
 
 void add_settings(CLI::App& app, TrainSettings& settings) {
@@ -123,9 +147,32 @@ Command parse_arguments(int argc, const char* const* argv) {
   train_app.footer("--config FILE reads any of these options from a TOML file, such as a run's settings.toml.");
   add_data(train_app, train.data);
   train_app.add_option("--out", train.out, "The folder for the model and its report")->required()->type_name("DIR");
-  train_app.add_flag("--overwrite", train.overwrite, "Replace a run that is already there");
+  CLI::Option* overwrite = train_app.add_flag("--overwrite", train.overwrite, "Replace a run that is already there");
+  train_app.add_flag("--resume", train.resume, "Go on from the folder's checkpoint")->excludes(overwrite);
+  add_number(train_app, "--checkpoint-every", train.checkpoint_seconds, "Seconds between checkpoints");
   add_device(train_app, train.device);
   add_settings(train_app, train.settings);
+
+  EvaluateCommand evaluate;
+  CLI::App& evaluate_app = *app.add_subcommand("evaluate", "Compare a model, or any tool's samples, with data");
+  evaluate_app.add_option("MODEL", evaluate.model, "A model.safetensors file, or a .npy file of samples")
+      ->required()
+      ->type_name("");
+  add_data(evaluate_app, evaluate.data);
+  evaluate_app.add_flag("--json", evaluate.json, "Print JSON");
+  evaluate_app.add_option("--report", evaluate.report, "Also write an HTML report")->type_name("FILE");
+  evaluate_app.add_flag("--held-out", evaluate.options.held_out, "Compare with the test part of the data only");
+  add_number(evaluate_app, "--seed", evaluate.options.seed, "Decides every random choice");
+  add_number(evaluate_app, "--learning-paths", evaluate.options.learning_paths,
+             "The most paths on each side for the paper's three metrics; 0 skips them");
+  add_number(evaluate_app, "--predict", evaluate.options.predicted_share,
+             "The share of each path that the predictor must foresee");
+  add_device(evaluate_app, evaluate.device);
+
+  InspectCommand inspect;
+  CLI::App& inspect_app = *app.add_subcommand("inspect", "Show how data files are understood");
+  add_data(inspect_app, inspect.data);
+  inspect_app.add_flag("--json", inspect.json, "Print JSON");
 
   SampleCommand sample;
   CLI::App& sample_app = *app.add_subcommand("sample", "Draw paths from a model, in the data's units");
@@ -153,6 +200,8 @@ Command parse_arguments(int argc, const char* const* argv) {
     return Exit{app.exit(error) == 0 ? 0 : 2};
   }
   if (train_app) return train;
+  if (evaluate_app) return evaluate;
+  if (inspect_app) return inspect;
   if (sample_app) return sample;
   return simulate;
 }

@@ -1,21 +1,173 @@
-#include <fusde/core/npy.hpp>
-#include <fusde/gan/trainer.hpp>
+#include <algorithm>
 #include <iostream>
+
+#include <fusde/core/file.hpp>
+#include <fusde/core/names.hpp>
+#include <fusde/gan/trainer.hpp>
+
 #include "commands.hpp"
+#include "console.hpp"
+#include "report/report.hpp"
+
 namespace fusde::cli {
-void run(const TrainCommand& c) {
-  Dataset data = Dataset::from_array(read_npy(c.data.files[0]));
-  if (c.data.files.size() > 1) {
-    for (double l : read_npy(c.data.files[1]).values<double>()) data.labels.push_back((Index)l);
-    for (int i = 0; i < 12; ++i) data.label_names.push_back(std::to_string(i));
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModel = "model.safetensors";
+constexpr const char* kCheckpoint = "checkpoint.safetensors";
+constexpr const char* kSettings = "settings.toml";
+constexpr const char* kReport = "report.html";
+constexpr const char* kMetrics = "metrics.json";
+constexpr std::array kRunFiles{kModel, kCheckpoint, kSettings, kReport, kMetrics};
+
+void check_folder(const TrainCommand& command) {
+  const fs::path& out = command.out;
+  require<FileError>(!fs::exists(out) || fs::is_directory(out), out.string(), " is not a folder");
+  if (command.resume)
+    return require<FileError>(fs::exists(out / kCheckpoint), "there is no run to resume in ", out.string());
+  for (const char* name : kRunFiles) {
+    require<FileError>(command.overwrite || !fs::exists(out / name), (out / name).string(),
+                       " exists; go on with --resume, replace the run with --overwrite, or choose another --out");
   }
-  Trainer t(data, split_dataset(data), c.settings, c.device.open());
-  while (!t.status().done()) t.step();
-  std::filesystem::create_directories(c.out);
-  t.model().save(c.out / "model.safetensors");
-  int i = 0;
-  for (auto v : t.status().history)
-    if (++i % 4 == 0) printf("%.3f ", v.score);
-  std::cout << "best " << t.status().best_step << "/" << t.status().steps << " rb " << t.status().rollbacks << "\n";
 }
+
+// Also clears what a killed run was in the middle of writing.
+void prepare_folder(const TrainCommand& command, const Trainer& trainer) {
+  fs::create_directories(command.out);
+  for (const fs::directory_entry& entry : fs::directory_iterator(command.out)) {
+    const std::string owner = entry.path().stem().stem().string();
+    if (entry.path().extension() == ".partial" && std::ranges::count(kRunFiles, owner) > 0) fs::remove(entry);
+  }
+  if (command.resume) return;
+  write_safetensors(command.out / kCheckpoint, trainer.checkpoint());
+  for (const char* stale : {kModel, kReport, kMetrics}) fs::remove(command.out / stale);
+  write_file(command.out / kSettings, to_config(trainer.settings()));
+}
+
+void resume(Trainer& trainer, const fs::path& folder) try {
+  trainer.resume(read_safetensors(folder / kCheckpoint));
+} catch (const std::invalid_argument& error) {
+  throw FileError(message((folder / kCheckpoint).string(), ": ", error.what(), " (--config ",
+                          (folder / kSettings).string(), " gives the run's settings)"));
+}
+
+// The two phases cost different amounts, so each has its own pace.
+class TimeEstimate {
+ public:
+  void add(bool warming, double seconds) {
+    Phase& phase = warming ? warm_ : main_;
+    phase = {phase.seconds + seconds, phase.steps + 1};
+  }
+
+  double left(const TrainStatus& status) const {
+    constexpr double kUsualRatio = 3;
+    const double warm_pace = warm_.seconds / std::max(1.0, warm_.steps);
+    const double main_pace = main_.steps > 0 ? main_.seconds / main_.steps : kUsualRatio * warm_pace;
+    const Index main_start = std::max(status.step, status.warm_steps);
+    return warm_pace * static_cast<double>(main_start - status.step) +
+           main_pace * static_cast<double>(status.steps - main_start);
+  }
+
+ private:
+  struct Phase {
+    double seconds = 0;
+    double steps = 0;
+  };
+  Phase warm_;
+  Phase main_;
+};
+
+void run_to_end(Trainer& trainer, const TrainCommand& command) {
+  const TrainStatus& status = trainer.status();
+  const SignalWatch watch;
+  ProgressLine progress;
+  TimeEstimate estimate;
+  Stopwatch since_checkpoint;
+  const auto save = [&] {
+    write_safetensors(command.out / kCheckpoint, trainer.checkpoint());
+    if (status.best_step > 0) trainer.model().save(command.out / kModel);
+    since_checkpoint = {};
+  };
+  while (!status.done() && SignalWatch::received() == 0) {
+    const bool warming = status.step < status.warm_steps;
+    const Stopwatch clock;
+    trainer.step();
+    estimate.add(warming, clock.seconds());
+    if (since_checkpoint.seconds() >= command.checkpoint_seconds) save();
+    if (!progress.due()) continue;
+    progress.show(
+        message("step ", status.step, "/", status.steps, " (",
+                warming ? "warm start" : name_of(kLossNames, trainer.settings().loss), ")",
+                status.history.empty() ? "" : ", validation score " + number_text(status.history.back().score),
+                ", about ", duration_text(estimate.left(status)), " left"));
+  }
+  save();
+  if (SignalWatch::received() != 0) {
+    throw Interrupted(SignalWatch::received(),
+                      message("stopped and saved at step ", status.step, "; add --resume to go on"));
+  }
+}
+
+std::vector<std::string> scaling_notes(const Model& model) {
+  std::vector<std::string> notes;
+  for (const ChannelScaling& channel : model.channels) {
+    if (channel.scale == 0) {
+      notes.push_back(message(channel.name, " never changes, so samples repeat its value"));
+    } else if (channel.anchored) {
+      notes.push_back(message(channel.name, " is modelled by its ",
+                              channel.warp == Warp::kLog ? "ratio to" : "change since",
+                              " the start, and samples start at ", channel.start));
+    }
+  }
+  return notes;
+}
+
+std::vector<std::string> training_notes(const TrainStatus& status) {
+  std::vector<std::string> notes{
+      message("the model is the averaged generator of step ", status.best_step, " of ", status.steps)};
+  if (status.rollbacks > 0)
+    notes.push_back(
+        message("training diverged ", status.rollbacks, " times, and went back with half the learning rates"));
+  if (status.skipped_updates > 0)
+    notes.push_back(message(status.skipped_updates, " updates were skipped because their gradient was not finite"));
+  return notes;
+}
+
+}  // namespace
+
+void run(const TrainCommand& command) {
+  const Stopwatch clock;
+  const DevicePtr device = command.device.open();
+  check_folder(command);
+  const LoadedData loaded = load_paths(command.data);
+  print_summary(std::cout, loaded);
+  Report report{.title = command.out.string(), .notes = loaded.notes};
+  const auto add_notes = [&](const std::vector<std::string>& notes) {
+    for (const std::string& note : notes) std::cout << "note: " << printable(report.notes.emplace_back(note)) << '\n';
+  };
+
+  Trainer trainer(loaded.data, loaded.split, command.settings, device);
+  if (command.resume) resume(trainer, command.out);
+  prepare_folder(command, trainer);
+  add_notes(scaling_notes(trainer.model()));
+  if (loaded.split.validation.empty())
+    add_notes({"there are too few paths to hold any out, so the training paths also serve for validation"});
+  std::cout << "Training on " << device->description() << std::endl;
+  run_to_end(trainer, command);
+  add_notes(training_notes(trainer.status()));
+  std::cout << "Wrote " << (command.out / kModel).string() << " after " << duration_text(clock.seconds())
+            << "; evaluating it" << std::endl;
+
+  // A short run gets a short evaluation.
+  const Index learning_paths = std::min<Index>(512, trainer.status().steps);
+  report.assessment = evaluate(trainer.model(), loaded.data, loaded.split,
+                               {.seed = command.settings.seed, .held_out = true, .learning_paths = learning_paths});
+  report.training = &trainer.status();
+  write_file(command.out / kMetrics, metrics_json(report));
+  write_file(command.out / kReport, html_report(report));
+  print_metrics(std::cout, report.assessment);
+  std::cout << "Wrote " << (command.out / kReport).string() << '\n';
+}
+
 }  // namespace fusde::cli

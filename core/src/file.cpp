@@ -75,4 +75,10 @@ void OutputFile::check(bool succeeded) const {
   throw FileError(message("cannot write ", path_.string(), ": ", cause));
 }
 
+void write_file(const std::filesystem::path& path, std::string_view text) {
+  OutputFile file(path);
+  file.write(text);
+  file.commit();
+}
+
 }  // namespace fusde

@@ -11,18 +11,18 @@
 namespace fusde {
 namespace {
 
-std::vector<double> counting(Index points) {
-  std::vector<double> times(points);
-  std::iota(times.begin(), times.end(), 0.0);
-  return times;
-}
-
 // Blocks are dealt out in tens, so each part sees the whole span of the data.
 std::vector<Index>& part_of(Split& split, Index block) {
   return block % 10 == 8 ? split.validation : block % 10 == 9 ? split.test : split.train;
 }
 
 }  // namespace
+
+std::vector<double> counting_times(Index points) {
+  std::vector<double> times(points);
+  std::iota(times.begin(), times.end(), 0.0);
+  return times;
+}
 
 Dataset Dataset::from_array(const Array& paths) {
   const Shape& shape = paths.shape();
@@ -31,13 +31,13 @@ Dataset Dataset::from_array(const Array& paths) {
   const Index channel_count = shape.size() == 3 ? shape[2] : 1;
   require(channel_count <= kMaxChannels, "shape ", shape, " has ", channel_count, " channels, and the limit is ",
           kMaxChannels, "; the axes must be [paths, points, channels]");
-  Dataset data{.times = counting(shape[1]), .values = paths.values<double>()};
+  Dataset data{.times = counting_times(shape[1]), .values = paths.values<double>()};
   for (Index channel = 0; channel < channel_count; ++channel) data.channels.push_back(message('x', channel));
   return data;
 }
 
 Dataset Dataset::subset(std::span<const Index> chosen) const {
-  Dataset result{.channels = channels, .times = times, .label_names = label_names};
+  Dataset result{.channels = channels, .times = times, .label_names = label_names, .last_values = last_values};
   result.values.reserve(chosen.size() * path_size());
   for (const Index path : chosen) {
     require(path >= 0 && path < paths(), "path ", path, " is not among the ", paths());
@@ -74,6 +74,8 @@ void Dataset::check() const {
               std::ranges::all_of(labels, [&](Index label) { return label >= 0 && label < std::ssize(label_names); }),
           "with label names, each path needs the index of one");
   require(first_rows.empty() || std::ssize(first_rows) == paths(), "first_rows must have one entry for each path");
+  require(last_values.empty() || last_values.size() == channels.size(),
+          "last_values must have one entry for each channel");
   std::vector<bool> seen(channels.size());
   for (Index i = 0; i < std::ssize(values); ++i) {
     const Index channel = i % channel_count();
@@ -85,46 +87,6 @@ void Dataset::check() const {
   for (Index channel = 0; channel < channel_count(); ++channel) {
     require(seen[channel], "channel '", channels[channel], "' has no values, only gaps");
   }
-}
-
-Windows cut_windows(std::span<const Series> series, std::vector<std::string> channels,
-                    std::vector<std::string> label_names, Index window, Index stride) {
-  require(window >= 2 && stride >= 1, "a window needs at least 2 rows, and a stride at least 1");
-  require(!channels.empty(), "there are no channels");
-  const Index width = std::ssize(channels);
-  Index longest = 0;
-  double total = 0;
-  for (const Series& one : series) {
-    const Index rows = std::ssize(one.values) / width;
-    longest = std::max(longest, rows);
-    const Index count = rows < window ? 0 : (rows - window) / stride + 1;
-    total += static_cast<double>(count) * static_cast<double>(window) * static_cast<double>(width);
-  }
-  require(longest >= window, "a window of ", window, " rows is longer than the longest series, which has ", longest);
-  require(total <= kMaxDatasetValues, "the windows would hold ", total,
-          " values, and the limit is 2^30; use a longer stride");
-
-  Windows result{{.channels = std::move(channels), .times = counting(window), .label_names = std::move(label_names)}};
-  Dataset& data = result.data;
-  data.values.reserve(static_cast<std::size_t>(total));
-  for (const Series& one : series) {
-    const Index rows = std::ssize(one.values) / width;
-    Index covered = 0;
-    for (Index row = 0; row <= rows - window; row += std::min(stride, rows)) {
-      const auto values = std::span(one.values).subspan(row * width, window * width);
-      covered = row + window;
-      if (2 * std::ranges::count_if(values, [](double value) { return std::isnan(value); }) > std::ssize(values)) {
-        ++result.dropped;
-        continue;
-      }
-      data.values.insert(data.values.end(), values.begin(), values.end());
-      data.first_rows.push_back(row);
-      if (one.label >= 0) data.labels.push_back(one.label);
-    }
-    result.leftover_rows += rows - covered;
-  }
-  require(data.paths() > 0, "all ", result.dropped, " windows are more than half gaps");
-  return result;
 }
 
 Split split_dataset(const Dataset& data) {
@@ -159,6 +121,27 @@ Split split_dataset(const Dataset& data) {
     return split;
   split = {std::vector<Index>(data.paths())};
   std::iota(split.train.begin(), split.train.end(), 0);
+  return split;
+}
+
+Split split_at(std::span<const double> begins, std::span<const double> ends, double time) {
+  Split split;
+  std::vector<Index> later;
+  for (Index path = 0; path < std::ssize(begins); ++path) {
+    if (ends[path] < time) split.train.push_back(path);
+    if (begins[path] >= time) later.push_back(path);
+  }
+  require(split.train.size() >= 2 && later.size() >= 4, "the split leaves ", split.train.size(),
+          " paths before it and ", later.size(), " after it, and it needs 2 and 4");
+  std::vector<double> later_begins;
+  for (const Index path : later) later_begins.push_back(begins[path]);
+  std::ranges::sort(later_begins);
+  const double middle = later_begins[later_begins.size() / 2];
+  for (const Index path : later) {
+    if (ends[path] < middle) split.validation.push_back(path);
+    if (begins[path] >= middle) split.test.push_back(path);
+  }
+  if (split.validation.size() < 2) split = {split.train, {}, later};
   return split;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include <fusde/autodiff/ops.hpp>
@@ -23,8 +24,8 @@ std::vector<double> starts_of(const std::vector<ChannelScaling>& channels, const
   auto next = given.begin();
   for (const ChannelScaling& channel : channels) {
     const double start = channel.anchored && !given.empty() ? *next++ : channel.start;
-    require(std::isfinite(start) && (!channel.logarithm || start > 0), "channel '", channel.name, "' cannot start at ",
-            start);
+    require(std::isfinite(start) && (channel.warp == Warp::kNone || start > 0), "channel '", channel.name,
+            "' cannot start at ", start);
     starts.push_back(start);
   }
   return starts;
@@ -79,6 +80,8 @@ Array Model::sample(PathRange paths, const SampleOptions& options) const {
   for (std::size_t channel = 0; channel < channels.size(); ++channel) {
     for (std::size_t i = channel; i < values.size(); i += channels.size()) {
       values[i] = static_cast<float>(channels[channel].to_data(values[i], starts[channel]));
+      // Narrowing must not round a positive channel to zero.
+      if (channels[channel].warp != Warp::kNone) values[i] = std::max(values[i], std::numeric_limits<float>::min());
     }
   }
   return {generated.shape(), std::move(values)};

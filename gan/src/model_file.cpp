@@ -8,9 +8,15 @@
 #include <fusde/core/names.hpp>
 #include <fusde/gan/model.hpp>
 
+#include "file_format.hpp"
+
 namespace fusde {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChannelScaling, name, logarithm, anchored, shift, scale, start)
+static void to_json(nlohmann::json& json, Warp warp) { json = name_of(kWarpNames, warp); }
+static void from_json(const nlohmann::json& json, Warp& warp) {
+  warp = parse_name<Warp>("warp", kWarpNames, json.get<std::string>());
+}
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChannelScaling, name, warp, knee, anchored, shift, scale, start)
 
 namespace {
 
@@ -31,8 +37,8 @@ void check_consistent(const Model& model) {
   require(std::ranges::all_of(model.label_shares, [](double share) { return std::isfinite(share) && share >= 0; }),
           "a label's share is negative or not finite");
   for (const ChannelScaling& channel : model.channels) {
-    require(std::isfinite(channel.shift + channel.scale + channel.start), "the scaling of '", channel.name,
-            "' is not finite");
+    require(std::isfinite(channel.shift + channel.scale + channel.start) && channel.knee > 0, "the scaling of '",
+            channel.name, "' is not valid");
   }
 }
 
@@ -62,15 +68,7 @@ Safetensors Model::to_content() const {
 }
 
 Model Model::from_content(const Safetensors& content, const DevicePtr& device) try {
-  const auto entry = [](const auto& map, const std::string& key) -> const auto& {
-    require(map.contains(key), "not a whole fusde model: it has no '", key, "'");
-    return map.at(key);
-  };
-  require(entry(content.metadata, "format") == kFormat, "not a fusde model: its format is '",
-          content.metadata.at("format"), "'");
-  const std::string& version = entry(content.metadata, "format_version");
-  require(version == std::to_string(kModelFormatVersion), "the model has format version ", version,
-          ", and this release reads version ", kModelFormatVersion, "; upgrade fusde");
+  check_format(content, kFormat, kModelFormatVersion);
   check_finite(content);
   const nlohmann::json config = nlohmann::json::parse(entry(content.metadata, "config"));
   const auto activation =

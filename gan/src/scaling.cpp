@@ -13,58 +13,83 @@ namespace {
 // Windows are modelled from their starts when their levels spread this many times more than they move.
 constexpr double kWanderingRatio = 4;
 
-template <class Visit>
-void for_each_value(const Dataset& data, Index channel, const Visit& visit) {
+struct Spread {
+  RunningMoments levels;
+  RunningMoments moves;  // since each path's start
+};
+
+Spread spread_of(const Dataset& data, Index channel, Warp warp, double knee = 1) {
+  const ChannelScaling level{.warp = warp, .knee = knee};
+  Spread spread;
   for (Index path = 0; path < data.paths(); ++path) {
-    const double first = first_value(data, path, channel);
+    const double first = level.to_model(first_value(data, path, channel), 0);
     for (Index point = 0; point < data.points(); ++point) {
-      if (const double value = data.at(path, point, channel); !std::isnan(value)) visit(value, first, point);
+      const double value = level.to_model(data.at(path, point, channel), 0);
+      spread.levels.add(value);
+      spread.moves.add(value - first);
     }
   }
+  return spread;
 }
 
 ChannelScaling choose(const Dataset& data, Index channel, Transform transform) {
   ChannelScaling result{.name = data.channels[channel]};
   double lowest = std::numeric_limits<double>::infinity();
   RunningMoments starts;
-  for_each_value(data, channel, [&](double value, double /*first*/, Index point) {
-    lowest = std::min(lowest, value);
-    if (point == 0) starts.add(value);
-    result.start = value;
-  });
-  const bool automatic = transform == Transform::kAuto;
-  result.logarithm = automatic ? lowest > 0 : transform == Transform::kLog || transform == Transform::kLogRelative;
-  require(!result.logarithm || lowest > 0, "channel '", result.name, "' has the value ", lowest,
-          ", which has no logarithm");
+  for (Index path = 0; path < data.paths(); ++path) {
+    starts.add(data.at(path, 0, channel));
+    for (Index point = 0; point < data.points(); ++point) {
+      if (std::isnan(data.at(path, point, channel))) continue;
+      result.start = data.at(path, point, channel);
+      lowest = std::min(lowest, result.start);
+    }
+  }
+  const bool constant_start = starts.count() > 1 && starts.deviation() == 0;
+  if (constant_start) {
+    result.start = starts.mean();
+  } else if (!data.last_values.empty()) {
+    result.start = data.last_values[channel];
+  }
 
-  RunningMoments levels;
-  RunningMoments moves;
-  const ChannelScaling from_first{.logarithm = result.logarithm, .anchored = true};
-  for_each_value(data, channel, [&](double value, double first, Index /*point*/) {
-    levels.add(result.to_model(value, first));
-    moves.add(from_first.to_model(value, first));
-  });
-  const bool constant_start = starts.count() == data.paths() && starts.deviation() == 0;
-  const bool wanders = !data.first_rows.empty() && levels.deviation() > kWanderingRatio * moves.root_mean_square();
+  const bool automatic = transform == Transform::kAuto;
+  if (automatic ? lowest > 0 : transform == Transform::kLog || transform == Transform::kLogRelative)
+    result.warp = Warp::kLog;
+  require(result.warp == Warp::kNone || lowest > 0, "channel '", result.name, "' has the value ", lowest,
+          ", which has no logarithm");
+  Spread spread = spread_of(data, channel, result.warp);
+  const bool wanders =
+      !data.first_rows.empty() && spread.levels.deviation() > kWanderingRatio * spread.moves.root_mean_square();
   result.anchored =
       automatic ? constant_start || wanders : transform == Transform::kRelative || transform == Transform::kLogRelative;
-  if (constant_start) result.start = starts.mean();
-  result.shift = result.anchored ? 0 : levels.mean();
-  result.scale = result.anchored ? moves.root_mean_square() : levels.deviation();
+  if (automatic && result.warp == Warp::kLog && !result.anchored) {
+    result.warp = Warp::kSoftplus;
+    result.knee =
+        (getenv("KNEE") ? atof(getenv("KNEE")) : 0.25) * spread_of(data, channel, Warp::kNone).levels.deviation();
+    spread = spread_of(data, channel, result.warp, result.knee);
+  }
+  result.shift = result.anchored ? 0 : spread.levels.mean();
+  result.scale = result.anchored ? spread.moves.root_mean_square() : spread.levels.deviation();
   return result;
+}
+
+double warped(const ChannelScaling& scaling, double x) {
+  if (scaling.warp == Warp::kSoftplus) return x / scaling.knee + std::log(-std::expm1(-x / scaling.knee));
+  return scaling.warp == Warp::kLog ? std::log(x) : x;
 }
 
 }  // namespace
 
 double ChannelScaling::to_model(double value, double first) const {
   if (scale == 0) return 0 * value;
-  if (anchored) return (logarithm ? std::log(value / first) : value - first) / scale;
-  return ((logarithm ? std::log(value) : value) - shift) / scale;
+  return (warped(*this, value) - (anchored ? warped(*this, first) : shift)) / scale;
 }
 
 double ChannelScaling::to_data(double value, double first) const {
-  if (anchored) return logarithm ? first * std::exp(scale * value) : first + scale * value;
-  return logarithm ? std::exp(shift + scale * value) : shift + scale * value;
+  if (anchored && scale * value == 0) return first;
+  if (anchored && warp == Warp::kLog) return first * std::exp(scale * value);
+  const double y = (anchored ? warped(*this, first) : shift) + scale * value;
+  if (warp == Warp::kSoftplus) return knee * (std::max(y, 0.0) + std::log1p(std::exp(-std::abs(y))));
+  return warp == Warp::kLog ? std::exp(y) : y;
 }
 
 double first_value(const Dataset& data, Index path, Index channel) {
@@ -88,8 +113,8 @@ Dataset scaled(Dataset data, const std::vector<ChannelScaling>& scaling) {
       const double first = first_value(data, path, channel);
       for (Index point = 0; point < data.points(); ++point) {
         double& value = data.at(path, point, channel);
-        require(!(scaling[channel].logarithm && value <= 0), "channel '", data.channels[channel],
-                "' is modelled by its logarithm, but has the value ", value);
+        require(!(scaling[channel].warp != Warp::kNone && value <= 0), "channel '", data.channels[channel],
+                "' is modelled as positive, but has the value ", value);
         value = scaling[channel].to_model(value, first);
       }
     }

@@ -22,7 +22,7 @@ constexpr Index kPathSummaries = 3;
 const double kFactorBound = knob("BOUND", 6);
 const double kMomentWeight = knob("MOM", 1);
 const double kTail = knob("TAIL", 0.01);
-const double kStartWeight = knob("START", 0.1);
+const double kStartWeight = knob("START", 0.4);
 const double kSummaryWeight = knob("SUMM", 0.3);
 
 Var constant_like(const Var& like, Shape shape, std::vector<float> values) {

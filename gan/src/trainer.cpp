@@ -8,6 +8,7 @@
 #include <fusde/core/error.hpp>
 #include <fusde/gan/statistics_loss.hpp>
 
+#include "checkpoint.hpp"
 #include "objectives.hpp"
 
 namespace fusde {
@@ -85,7 +86,8 @@ class Trainer::Run {
         warm_optimizer_(parameters_, Adam{.beta2 = 0.99}),
         optimizer_(make_optimizer(settings_.generator_optimizer, parameters_, settings_)),
         average_(parameters_),
-        best_(cloned(parameters_)) {
+        best_(cloned(parameters_)),
+        identity_{fingerprint(data, split), to_config(settings_)} {
     status_.steps = *settings_.steps;
     status_.warm_steps = std::llround(settings_.warm_start * static_cast<double>(status_.steps));
     remember_good_state();
@@ -95,12 +97,20 @@ class Trainer::Run {
   const TrainStatus& status() const { return status_; }
   Model model() const { return with_parameters(model_, cloned(best_)); }
 
+  Safetensors checkpoint() const { return write_checkpoint(identity_, {state(), status_}, good_); }
+
+  void resume(const Safetensors& checkpoint) {
+    RunState now{state(), status_};
+    read_checkpoint(checkpoint, identity_, now, good_);
+    status_ = now.status;
+  }
+
   void step() {
     require(!status_.done(), "the run has already ended");
     try {
       update();
       ++status_.step;
-      const Index interval = std::max<Index>(10, status_.steps / kValidations);
+      const Index interval = std::clamp<Index>(status_.steps / kValidations, 10, 500);
       if (status_.step % interval == 0 || status_.step == status_.warm_steps || status_.done()) validate();
     } catch (const NumericalError& error) {
       roll_back(error.what());
@@ -149,7 +159,7 @@ class Trainer::Run {
     const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
     require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
     const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();
-    require<NumericalError>(2 * (skipped - status_.skipped_updates) < status_.step - good_status_.step,
+    require<NumericalError>(2 * (skipped - status_.skipped_updates) < status_.step - good_.status.step,
                             "most gradients are no longer finite");
     status_.skipped_updates = skipped;
 
@@ -160,7 +170,7 @@ class Trainer::Run {
       status_.best_step = status_.step;
     }
     status_.history.push_back({status_.step, score, objective});
-    if (status_.best_step == status_.step || status_.step == status_.warm_steps) return remember_good_state();
+    if (status_.best_step == status_.step || status_.step == status_.warm_steps) remember_good_state();
   }
 
   std::vector<Tensor> state() const {
@@ -173,18 +183,17 @@ class Trainer::Run {
   }
 
   void remember_good_state() {
-    good_state_ = state();
-    for (Tensor& tensor : good_state_) tensor = clone(tensor);
-    good_status_ = status_;
+    good_ = {state(), status_};
+    for (Tensor& tensor : good_.tensors) tensor = clone(tensor);
   }
 
   void roll_back(const char* cause) {
     require<NumericalError>(status_.rollbacks < kMaxRollbacks, "training diverged by step ", status_.step, " (", cause,
                             "), and again each time it went back with half the learning rates; set lower ones");
     const std::vector<Tensor> tensors = state();
-    for (std::size_t i = 0; i < tensors.size(); ++i) assign(tensors[i], good_state_[i]);
-    good_status_.rollbacks = status_.rollbacks + 1;
-    status_ = good_status_;
+    for (std::size_t i = 0; i < tensors.size(); ++i) assign(tensors[i], good_.tensors[i]);
+    good_.status.rollbacks = status_.rollbacks + 1;
+    status_ = good_.status;
   }
 
   BatchSource train_;
@@ -202,8 +211,8 @@ class Trainer::Run {
   WeightAverage average_;
   Vars best_;
   TrainStatus status_;
-  std::vector<Tensor> good_state_;
-  TrainStatus good_status_;
+  RunState good_;
+  RunIdentity identity_;
 };
 
 Trainer::Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device)
@@ -216,6 +225,8 @@ const TrainSettings& Trainer::settings() const { return run_->settings(); }
 const TrainStatus& Trainer::status() const { return run_->status(); }
 void Trainer::step() { run_->step(); }
 Model Trainer::model() const { return run_->model(); }
+Safetensors Trainer::checkpoint() const { return run_->checkpoint(); }
+void Trainer::resume(const Safetensors& checkpoint) { run_->resume(checkpoint); }
 
 Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device) {
   data.check();

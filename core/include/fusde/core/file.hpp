@@ -52,4 +52,7 @@ class OutputFile {
   std::unique_ptr<std::FILE, CloseFile> file_;
 };
 
+/// Whole or not at all.
+void write_file(const std::filesystem::path& path, std::string_view text);
+
 }  // namespace fusde

@@ -12,14 +12,18 @@ inline constexpr Index kMaxChannels = 256;
 inline constexpr Index kMaxLabels = 1024;
 inline constexpr Index kMaxDatasetValues = Index{1} << 30;
 
+/// 0, 1, 2, ...
+std::vector<double> counting_times(Index points);
+
 /// Paths on one grid of times, in the data's own units. NaN is a gap, and gaps at the end make a path shorter.
 struct Dataset {
   std::vector<std::string> channels;
   std::vector<double> times;
   std::vector<double> values;  ///< [paths, points, channels]
   std::vector<std::string> label_names;
-  std::vector<Index> labels;      ///< One for each path, or none.
-  std::vector<Index> first_rows;  ///< For windows, where each begins in its series. Empty for independent paths.
+  std::vector<Index> labels;        ///< One for each path, or none.
+  std::vector<Index> first_rows;    ///< For windows, where each begins in its series. Empty for independent paths.
+  std::vector<double> last_values;  ///< For windows, each channel's latest value, which may lie past the last one.
 
   /// From [paths, points, channels] or [paths, points], at times 0, 1, 2, ...
   static Dataset from_array(const Array& paths);
@@ -44,22 +48,6 @@ struct Dataset {
   void check() const;
 };
 
-/// One long record, [rows, channels], at equal steps.
-struct Series {
-  std::vector<double> values;
-  Index label = -1;  ///< Negative for none.
-};
-
-struct Windows {
-  Dataset data;
-  Index dropped = 0;        ///< Windows in which more than half of the values are gaps.
-  Index leftover_rows = 0;  ///< Rows after a series' last whole window.
-};
-
-/// Windows start at each series' first row, and every `stride` rows after it.
-Windows cut_windows(std::span<const Series> series, std::vector<std::string> channels,
-                    std::vector<std::string> label_names, Index window, Index stride);
-
 /// Indices of paths.
 struct Split {
   std::vector<Index> train;
@@ -71,5 +59,9 @@ struct Split {
 /// a window that reaches into another part's block is left out, so no row is in two parts. With too few paths, the two
 /// held-out parts are empty.
 Split split_dataset(const Dataset& data);
+
+/// Paths that end before `time` are for training. Of those that begin from then on, the earlier half are for
+/// validation, and those that begin after all of these have ended are for testing.
+Split split_at(std::span<const double> begins, std::span<const double> ends, double time);
 
 }  // namespace fusde

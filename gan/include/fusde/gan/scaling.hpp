@@ -9,11 +9,18 @@
 
 namespace fusde {
 
-/// How one channel is modelled. The networks see `(g(x) - shift) / scale`, where g is the logarithm or nothing. An
-/// anchored channel is measured from its path's first value instead of from `shift`.
+/// What keeps a channel positive. The logarithm suits prices, which move in proportion to their level. Elsewhere its
+/// inverse would blow up the upper tail, so kSoftplus is logarithmic below a knee and linear above: log(exp(x / knee) -
+/// 1).
+enum class Warp { kNone, kLog, kSoftplus };
+inline constexpr std::array<std::string_view, 3> kWarpNames{"none", "log", "softplus"};
+
+/// How one channel is modelled: the networks see `(warp(x) - shift) / scale`. An anchored channel is measured from its
+/// path's first value instead of from `shift`.
 struct ChannelScaling {
   std::string name;
-  bool logarithm = false;
+  Warp warp = Warp::kNone;
+  double knee = 1;
   bool anchored = false;
   double shift = 0;
   double scale = 1;  ///< Zero for a channel that never changes.
@@ -24,8 +31,8 @@ struct ChannelScaling {
   double to_data(double value, double first) const;
 };
 
-/// kAuto takes logarithms of strictly positive channels, and anchors a channel whose paths all start at one value or
-/// whose windows' levels differ far more than they move.
+/// kAuto anchors a channel whose paths all start at one value, or whose windows' levels differ far more than they move.
+/// It keeps a strictly positive channel positive: by the logarithm if it is anchored, and by the softplus otherwise.
 enum class Transform { kAuto, kNone, kLog, kRelative, kLogRelative };
 inline constexpr std::array<std::string_view, 5> kTransformNames{"auto", "none", "log", "relative", "log-relative"};
 

@@ -45,6 +45,11 @@ class Trainer {
   /// The best averaged generator so far.
   Model model() const;
 
+  /// All that the run needs to go on as if it had never stopped.
+  Safetensors checkpoint() const;
+  /// Throws, naming the difference, if the checkpoint comes from other data or settings.
+  void resume(const Safetensors& checkpoint);
+
  private:
   class Run;
   std::unique_ptr<Run> run_;

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fusde/gan/evaluate.hpp>
+#include <fusde/gan/trainer.hpp>
+
+namespace fusde::cli {
+
+struct Report {
+  std::string title;
+  Assessment assessment;
+  std::vector<std::string> notes;  ///< On how the data was read, and how training went.
+  const TrainStatus* training = nullptr;
+};
+
+/// For each metric, the channel on which it does worst; then the verdict.
+void print_metrics(std::ostream& out, const Assessment& assessment);
+std::string metrics_json(const Report& report);
+/// One file, with no scripts and nothing to fetch.
+std::string html_report(const Report& report);
+
+std::string chart_svg(const Chart& chart);
+std::string escape_html(std::string_view text);
+/// Four significant digits, or nothing for NaN.
+std::string number_text(double value);
+std::string band_text(const Metric& metric);
+
+}  // namespace fusde::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fusde/core/array.hpp>
+
+#include "table/numbers.hpp"
+
+namespace fusde::cli {
+
+enum class CellKind { kGap, kNumber, kDate, kTimeOfDay, kText };
+
+CellKind kind_of(std::string_view cell);
+
+/// What the opening of a file shows about the rest.
+struct Layout {
+  char separator = ',';
+  Index header_line = 0;  ///< 0 if there is no header; the columns are then named 1, 2, ...
+  Index first_data_line = 0;
+  std::vector<std::string> names;
+  std::vector<CellKind> kinds;  ///< Of most of each column's cells that are not gaps.
+  DecimalEvidence decimals;
+
+  /// Whatever the name's case or padding.
+  std::optional<std::size_t> find(std::string_view name) const;
+};
+
+/// `wanted` are column names that the user gave, which tell the header from other rows of text.
+Layout find_layout(std::string_view opening, std::optional<char> separator, const std::vector<std::string>& wanted);
+
+}  // namespace fusde::cli
