@@ -88,6 +88,19 @@ void time_operation(benchmark::State& state, Operation operation, const Workload
   };
   run();  // fills the memory pool
   while (state.KeepRunning()) run();
+  // For compare.py, which gives the peers the same sizes.
+  const Architecture& sizes = workload.sizes;
+  for (const auto& [name, size] : {std::pair{"state", sizes.state},
+                                   {"width", sizes.width},
+                                   {"depth", sizes.depth},
+                                   {"noise", sizes.noise},
+                                   {"initial_noise", sizes.initial_noise},
+                                   {"channels", sizes.channels},
+                                   {"labels", sizes.conditions},
+                                   {"points", workload.points},
+                                   {"batch", batch}}) {
+    state.counters[name] = static_cast<double>(size);
+  }
 }
 
 void register_benchmarks(const DevicePtr& device) {

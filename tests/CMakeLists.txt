@@ -1,5 +1,7 @@
 find_package(CLI11 2.1 REQUIRED)
 find_package(GTest REQUIRED)
+find_package(ZLIB REQUIRED)
+include(GoogleTest)
 
 add_subdirectory(emulation)
 
@@ -10,3 +12,23 @@ target_link_libraries(fusde_parity_support PUBLIC fusde::gan fusde_emulation nlo
 
 fusde_add_executable(fusde_parity parity_main.cpp)
 target_link_libraries(fusde_parity PRIVATE fusde_parity_support CLI11::CLI11)
+
+fusde_add_executable(fusde_tests
+  support/checks.cpp support/devices.cpp emulation/emulation_test.cpp
+  autodiff_test.cpp core_test.cpp data_test.cpp evaluation_test.cpp fused_test.cpp model_file_test.cpp
+  noise_test.cpp
+  numerics_test.cpp parity_test.cpp training_test.cpp)
+# The tests only drive the library, so optimising them would just slow the build.
+target_compile_options(fusde_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+target_compile_definitions(fusde_tests PRIVATE FUSDE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(fusde_tests PRIVATE fusde_parity_support GTest::gtest_main hwy::hwy)
+if(FUSDE_CLI)
+  target_sources(fusde_tests PRIVATE cli_test.cpp table_test.cpp)
+  target_compile_definitions(fusde_tests PRIVATE FUSDE_PROGRAM="$<TARGET_FILE:fusde>")
+  target_link_libraries(fusde_tests PRIVATE fusde_cli ZLIB::ZLIB)
+  add_dependencies(fusde_tests fusde)
+endif()
+if(FUSDE_CUDA)
+  target_sources(fusde_tests PRIVATE curand_test.cu)
+endif()
+gtest_discover_tests(fusde_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

@@ -13,7 +13,8 @@
 namespace fusde {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Validation, step, score, objective)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainStatus, step, steps, warm_steps, best_step, rollbacks, skipped_updates, history)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainStatus, step, steps, warm_steps, extensions, best_step, rollbacks,
+                                   skipped_updates, history)
 
 namespace {
 
@@ -35,10 +36,10 @@ TrainStatus checked_status(const Safetensors& content, const std::string& name, 
             '.', i, "' has shape ", array.shape(), ", and this run needs ", state.tensors[i].shape());
   }
   auto status = nlohmann::json::parse(entry(content.metadata, name)).get<TrainStatus>();
-  require(status.steps == state.status.steps && status.warm_steps == state.status.warm_steps && status.step >= 0 &&
-              status.step <= status.steps && status.rollbacks >= 0 && status.rollbacks < 64 &&
-              status.skipped_updates >= 0,
-          "the checkpoint's counts do not fit its settings");
+  require(status.steps < Index{1} << 48 && status.warm_steps >= 0 && status.warm_steps <= status.steps &&
+              status.extensions >= 0 && status.extensions <= 8 && status.step >= 0 && status.step <= status.steps &&
+              status.rollbacks >= 0 && status.rollbacks < 64 && status.skipped_updates >= 0,
+          "the checkpoint's counts do not fit each other");
   return status;
 }
 

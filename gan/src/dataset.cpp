@@ -95,15 +95,16 @@ Split split_dataset(const Dataset& data) {
   const Index rows = data.first_rows.empty() ? 0 : *std::ranges::max_element(data.first_rows) + window;
   // Overlapping windows lose a window's length at each boundary, so their blocks are long. Series too short to divide
   // are dealt out whole.
-  const Index block =
-      data.overlaps() ? std::max(window, rows / (10 * std::clamp<Index>(rows / (80 * window), 1, 4))) : window;
+  const bool overlaps = data.overlaps();
+  const Index block = overlaps ? std::max(window, rows / (10 * std::clamp<Index>(rows / (80 * window), 1, 4))) : window;
   const bool by_rows = rows >= 10 * block;
   Split split;
   Index series = -1;
   for (Index path = 0; path < data.paths(); ++path) {
     if (by_rows) {
       std::vector<Index>& part = part_of(split, data.first_rows[path] / block);
-      if (&part == &part_of(split, (data.first_rows[path] + window - 1) / block)) part.push_back(path);
+      const bool aligned = !overlaps || &part == &part_of(split, (data.first_rows[path] + window - 1) / block);
+      if (aligned) part.push_back(path);
       continue;
     }
     if (path == 0 || data.first_rows.empty() || data.first_rows[path] <= data.first_rows[path - 1]) ++series;

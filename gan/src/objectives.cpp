@@ -22,7 +22,7 @@ class Adversary final : public Objective {
         optimizer_(make_optimizer(settings.critic_optimizer, critic_.networks.parameters(), settings)) {}
 
   void prepare(const Model& model, Seed seed, Index step, double rate_factor) override {
-    const double batches = static_cast<double>(source_.data().paths()) / static_cast<double>(settings_.batch);
+    const double batches = static_cast<double>(source_.data().paths()) / static_cast<double>(*settings_.batch);
     const auto head_start = static_cast<Index>(step == 0 ? std::ceil(settings_.critic_epochs * batches) : 0);
     optimizer_.set_learning_rate(rate_factor * settings_.critic_rate);
     for (Index i = 0; i < head_start + settings_.critic_steps; ++i) update(model, split_seed(seed, i));
@@ -41,7 +41,7 @@ class Adversary final : public Objective {
 
  private:
   void update(const Model& model, Seed seed) {
-    const Batch batch = source_.draw(split_seed(seed, 0), settings_.batch);
+    const Batch batch = source_.draw(split_seed(seed, 0), *settings_.batch);
     const Var fake = batch.pattern(model.generate(split_seed(seed, 1), {0, batch.size()}, batch.condition));
     const Var gap = score_gap(critic_, batch.real, fake, batch.condition, batch.pattern.lengths());
     if (settings_.lipschitz == Lipschitz::kClip) {
@@ -97,10 +97,12 @@ class SignatureMmd final : public Objective {
   double distance(const Batch& batch, const Var& fake) const override { return loss(batch, fake).value().item(); }
 
  private:
-  // Deep words have heavy tails; bounding them keeps the estimate's variance finite.
+  // Deep words have heavy tails. Logarithmic growth tames them, and unlike a bound it still has a slope where an
+  // untrained generator's words lie.
   Var features(const Var& paths) const {
-    constexpr double kBound = 3;
-    return kBound * tanh((signature_features(paths, times_, depth_) - centre_) * ((1 / kBound) * gain_));
+    const Var x = (signature_features(paths, times_, depth_) - centre_) * gain_;
+    const Var root = sqrt(square(x) + 1);
+    return x / root * log(root + 1);
   }
 
   TimeGrid times_;

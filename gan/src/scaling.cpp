@@ -12,6 +12,7 @@ namespace {
 
 // Windows are modelled from their starts when their levels spread this many times more than they move.
 constexpr double kWanderingRatio = 4;
+constexpr double kKneeDeviations = 0.25;
 
 struct Spread {
   RunningMoments levels;
@@ -63,8 +64,7 @@ ChannelScaling choose(const Dataset& data, Index channel, Transform transform) {
       automatic ? constant_start || wanders : transform == Transform::kRelative || transform == Transform::kLogRelative;
   if (automatic && result.warp == Warp::kLog && !result.anchored) {
     result.warp = Warp::kSoftplus;
-    result.knee =
-        (getenv("KNEE") ? atof(getenv("KNEE")) : 0.25) * spread_of(data, channel, Warp::kNone).levels.deviation();
+    result.knee = kKneeDeviations * spread_of(data, channel, Warp::kNone).levels.deviation();
     spread = spread_of(data, channel, result.warp, result.knee);
   }
   result.shift = result.anchored ? 0 : spread.levels.mean();

@@ -31,12 +31,10 @@ double quadratic_variation(const Dataset& data) {
   return per_step.mean() * static_cast<double>(data.points() - 1);
 }
 
-// A function of the sizes and not of the clock, so that a seed gives one model. Small problems stop gaining at the
-// upper bound; large ones get about the same arithmetic, down to the fewest steps that converge.
-Index default_steps(const TrainSettings& s, const Dataset& data) {
-  const auto per_evaluation =
-      static_cast<double>(*s.width * (*s.state * (3 + *s.noise) + 2 * (s.depth - 1) * *s.width));
-  return static_cast<Index>(std::clamp(4e9 / (per_evaluation * static_cast<double>(data.points())), 1000.0, 5000.0));
+// Multiply-adds for one path. Budgets go by this and never by the clock, so that a seed gives one model.
+double path_cost(const TrainSettings& s, const Dataset& data) {
+  return static_cast<double>(data.points()) *
+         static_cast<double>(*s.width * (*s.state * (3 + *s.noise) + 2 * std::max<Index>(0, s.depth - 1) * *s.width));
 }
 
 void check_range(const char* name, double value, double lowest, double highest) {
@@ -59,8 +57,9 @@ void check(const TrainSettings& s) {
   count("noise", s.noise.value_or(1), 1, 1024);
   count("initial-noise", s.initial_noise.value_or(1), 1, 4096);
   count("steps", s.steps.value_or(1), 1, 1'000'000'000);
-  count("batch", s.batch, 2, 1 << 20);
-  count("statistics-batch", s.statistics_batch, 4, 1 << 14);
+  count("extensions", s.extensions.value_or(0), 0, 8);
+  count("batch", s.batch.value_or(2), 2, 1 << 20);
+  count("statistics-batch", s.statistics_batch.value_or(4), 4, 1 << 14);
   count("critic-steps", s.critic_steps, 1, 1000);
   count("signature-depth", s.signature_depth.value_or(1), 1, 6);
   check_range("warm-start", s.warm_start, 0, 1);
@@ -151,13 +150,20 @@ TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
   s.step_size = s.step_size.value_or(std::min(1.0, std::max(8.0, variation) / steps));
   s.control_scale = s.control_scale.value_or(std::min(1.0, std::sqrt(8 / (variation * static_cast<double>(channels)))));
   s.signature_depth = s.signature_depth.value_or(affordable_depth(channels, 5, 400));
+  const double cost = path_cost(s, scaled);
+  // A long path is many samples of the dynamics in itself.
+  const bool long_paths = scaled.points() > 1024;
+  s.statistics_batch = s.statistics_batch.value_or(long_paths ? 64 : 128);
+  s.batch = s.batch.value_or((s.loss == Loss::kMmd ? 4 : 1) * (long_paths ? 32 : 64));
+  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kMmd && s.warm_start == 0 ? 5e-3 : 1e-3);
+  s.extensions = s.extensions.value_or(s.steps || s.epochs || cost > 1.5e6 ? 0 : cost > 5e5 ? 1 : 2);
   if (!s.steps && s.epochs) {
-    const auto per_step = static_cast<double>(s.batch * (s.loss == Loss::kGan ? s.critic_steps : 1));
+    const auto per_step = static_cast<double>(*s.batch * (s.loss == Loss::kGan ? s.critic_steps : 1));
     s.steps = static_cast<Index>(
         std::min(2e9, std::ceil(*s.epochs * static_cast<double>(scaled.paths()) / per_step / (1 - s.warm_start))));
   }
   s.epochs.reset();
-  s.steps = s.steps.value_or(default_steps(s, scaled));
+  s.steps = s.steps.value_or(cost > 4e6 ? 1000 : s.warm_start > 0 ? 2000 : 4000);
   check(s);
   return s;
 }

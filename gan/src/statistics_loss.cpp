@@ -1,17 +1,13 @@
 #include <fusde/gan/statistics_loss.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <cstdlib>
 #include <numeric>
 #include <utility>
 
 namespace fusde {
 namespace {
-double knob(const char* n, double d) {
-  const char* v = std::getenv(n);
-  return v ? std::atof(v) : d;
-}
 
 constexpr Index kViewValues = 160;  // points times channels; the moments cost its square
 constexpr Index kQuantiles = 256;
@@ -19,11 +15,13 @@ constexpr Index kMaxRealValues = Index{1} << 26;
 constexpr Index kMaxRealPaths = 16384;
 constexpr std::array<Index, 3> kLags{1, 4, 16};
 constexpr Index kPathSummaries = 3;
-const double kFactorBound = knob("BOUND", 6);
-const double kMomentWeight = knob("MOM", 1);
-const double kTail = knob("TAIL", 0.01);
-const double kStartWeight = knob("START", 0.4);
-const double kSummaryWeight = knob("SUMM", 0.3);
+constexpr double kFactorBound = 6;  // standard deviations
+constexpr double kTailFloor = 0.01;
+// Shares of the distance, beside 1 for the values and 1 for the increments.
+constexpr double kStartWeight = 0.4;
+constexpr double kBendWeight = 0.5;
+constexpr double kSummaryWeight = 0.3;
+constexpr double kMomentWeight = 0.2;
 
 Var constant_like(const Var& like, Shape shape, std::vector<float> values) {
   return Tensor(Array(std::move(shape), std::move(values)), like.value().device());
@@ -64,6 +62,7 @@ std::vector<float> marginal_weights(Index points, Index channels, bool has_start
   for (const Index lag : kLags) {
     if (lag < points) append(points - lag, 1.0 / kLags.size());
   }
+  if (points > 2) append(points - 2, kBendWeight);
   append(kPathSummaries, kSummaryWeight);
   return weights;
 }
@@ -94,7 +93,7 @@ std::pair<Var, Var> distribution_gaps(const Var& marginals, const Var& quantiles
   const Var real = (1.0 / kQuantiles) * count_below(marginals, quantiles);
   const Var gap =
       combine(1 / static_cast<double>(marginals.shape()[0] - 1), count_below(marginals, marginals), -1, real);
-  return {gap, gap / sqrt(real * (1 - real) + kTail)};
+  return {gap, gap / sqrt(real * (1 - real) + kTailFloor)};
 }
 
 }  // namespace
@@ -148,6 +147,8 @@ StatisticsLoss::Features StatisticsLoss::raw_features(const View& view, const Va
   for (const Index lag : kLags) {
     if (lag > 1 && lag < values.shape()[1]) marginals.push_back(flatten(difference(values, 1, lag)));
   }
+  // Smooth paths differ from slightly noisy ones in little but their second differences.
+  if (values.shape()[1] > 2) marginals.push_back(flatten(difference(increments, 1)));
   const Var squares = square(increments);
   const Var gain = view.increment_gain;
   for (const Var& summary :
@@ -174,7 +175,7 @@ Var StatisticsLoss::objective(const Var& paths, const Var& condition, Index turn
     // Squaring one estimate's error would add its variance, and so reward thin tails; two halves have no such bias.
     const Var first_error = second_moments(slice(factors, 0, 0, batch / 2)) - view.moments;
     const Var second_error = second_moments(slice(factors, 0, batch / 2, batch)) - view.moments;
-    terms.push_back(reshape(combine(-1 / static_cast<double>(batch), sum(push * marginals), 0.1,
+    terms.push_back(reshape(combine(-1 / static_cast<double>(batch), sum(push * marginals), 1,
                                     sum(first_error * second_error * view.moment_weights)),
                             {1}));
   }
@@ -188,7 +189,7 @@ double StatisticsLoss::distance(const Var& paths, const Var& condition) const {
     const auto [marginals, factors] = features(view, paths.detached(), condition);
     const auto [gap, weighted_gap] = distribution_gaps(marginals, view.quantiles);
     total += sum(mean(gap * weighted_gap, 0) * view.marginal_weights).value().item() +
-             0.1 * sum(square(second_moments(factors) - view.moments) * view.moment_weights).value().item();
+             sum(square(second_moments(factors) - view.moments) * view.moment_weights).value().item();
   }
   return std::sqrt(total / static_cast<double>(scales_.size()));
 }

@@ -18,7 +18,7 @@ namespace {
 enum RunStream { kGeneratorWeights, kObjectiveWeights, kValidationNoise, kSteps };
 enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiveNoise, kPreparation };
 
-constexpr Index kValidations = 40;
+constexpr Index kValidations = 20;
 constexpr Index kMaxRollbacks = 4;
 // Scores this close are within the validation set's noise, and the longer-trained generator wins.
 constexpr double kScoreTolerance = 1.03;
@@ -88,8 +88,7 @@ class Trainer::Run {
         average_(parameters_),
         best_(cloned(parameters_)),
         identity_{fingerprint(data, split), to_config(settings_)} {
-    status_.steps = *settings_.steps;
-    status_.warm_steps = std::llround(settings_.warm_start * static_cast<double>(status_.steps));
+    plan_steps();
     remember_good_state();
   }
 
@@ -110,7 +109,7 @@ class Trainer::Run {
     try {
       update();
       ++status_.step;
-      const Index interval = std::clamp<Index>(status_.steps / kValidations, 10, 500);
+      const Index interval = std::clamp<Index>(*settings_.steps / kValidations << status_.extensions, 10, 500);
       if (status_.step % interval == 0 || status_.step == status_.warm_steps || status_.done()) validate();
     } catch (const NumericalError& error) {
       roll_back(error.what());
@@ -118,32 +117,61 @@ class Trainer::Run {
   }
 
  private:
+  Index first_round() const { return std::llround(settings_.warm_start * static_cast<double>(*settings_.steps)); }
+
+  // Each extension adds a round of warm start twice as long as the last, and doubles the steps after it.
+  void plan_steps() {
+    status_.warm_steps = first_round() * ((2 << status_.extensions) - 1);
+    status_.steps = status_.warm_steps + ((*settings_.steps - first_round()) << status_.extensions);
+  }
+
+  // Whether the generator is about as near to the training paths as fresh real ones would be.
+  bool fits_like_real_data(const Model& model) const {
+    constexpr Index kDraws = 4;
+    const Seed seed = split_seed(settings_.seed, kValidationNoise);
+    const Index count = validation_batch_.size();
+    // A resample of this size has the noise of the generated sample and of the training set together.
+    const Index resample = std::max<Index>(2, count * train_.data().paths() / (count + train_.data().paths()));
+    double own = 0;
+    double chance = 0;
+    for (Index draw = 0; draw < kDraws; ++draw) {
+      const Batch batch = train_.draw(split_seed(seed, 3 * draw), count);
+      own += statistics_.distance(
+          batch.pattern(model.generate(split_seed(seed, 3 * draw + 1), {0, count}, batch.condition)), batch.condition);
+      const Batch real = train_.draw(split_seed(seed, 3 * draw + 2), resample);
+      chance += statistics_.distance(real.real, real.condition);
+    }
+    return own <= chance;
+  }
+
   Var generate(const Batch& batch, Seed seed) const {
     return batch.pattern(model_.generate(seed, {0, batch.size()}, batch.condition));
   }
 
   Var statistics_objective(Seed seed) const {
-    const Batch batch = train_.draw(split_seed(seed, kStatisticsBatch), settings_.statistics_batch);
+    const Batch batch = train_.draw(split_seed(seed, kStatisticsBatch), *settings_.statistics_batch);
     return statistics_.objective(generate(batch, split_seed(seed, kStatisticsNoise)), batch.condition, status_.step);
   }
 
   void update() {
     const Seed seed = split_seed(split_seed(settings_.seed, kSteps + status_.rollbacks), status_.step);
     const bool warming = status_.step < status_.warm_steps;
-    const Index done = warming ? status_.step : status_.step - status_.warm_steps;
-    const auto length = static_cast<double>(warming ? status_.warm_steps : status_.steps - status_.warm_steps);
+    const Index begin = status_.warm_steps - (warming ? first_round() << status_.extensions : 0);
+    const Index done = status_.step - begin;
+    const auto length = static_cast<double>((warming ? status_.warm_steps : status_.steps) - begin);
     const double decay = warming || settings_.decay_rates ? 1 - static_cast<double>(done) / length : 1;
     const double rate_factor = std::ldexp(decay, -static_cast<int>(status_.rollbacks));
     if (warming) {
-      warm_optimizer_.set_learning_rate(rate_factor * settings_.warm_rate);
+      warm_optimizer_.set_learning_rate(rate_factor * settings_.warm_rate /
+                                        static_cast<double>(1 + status_.extensions));
       warm_optimizer_.minimize(statistics_objective(seed));
     } else {
       objective_->prepare(frozen_, split_seed(seed, kPreparation), done, rate_factor);
-      const Batch batch = train_.draw(split_seed(seed, kObjectiveBatch), settings_.batch);
+      const Batch batch = train_.draw(split_seed(seed, kObjectiveBatch), *settings_.batch);
       Var loss = objective_->loss(batch, generate(batch, split_seed(seed, kObjectiveNoise)));
       if (settings_.statistics_weight > 0)
         loss = combine(1, loss, settings_.statistics_weight, statistics_objective(seed));
-      optimizer_.set_learning_rate(rate_factor * settings_.generator_rate);
+      optimizer_.set_learning_rate(rate_factor * *settings_.generator_rate);
       optimizer_.minimize(loss);
     }
     const Index averaged = done + 1 - (warming ? 0 : std::llround(settings_.average_from * length));
@@ -152,9 +180,9 @@ class Trainer::Run {
 
   void validate() {
     const Batch& batch = validation_batch_;
-    const Var fake =
-        batch.pattern(with_parameters(model_, average_.values())
-                          .generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
+    const Model averaged = with_parameters(model_, average_.values());
+    const Var fake = batch.pattern(
+        averaged.generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
     const double score = validation_statistics_.distance(fake, batch.condition);
     const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
     require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
@@ -170,7 +198,12 @@ class Trainer::Run {
       status_.best_step = status_.step;
     }
     status_.history.push_back({status_.step, score, objective});
-    if (status_.best_step == status_.step || status_.step == status_.warm_steps) remember_good_state();
+    const bool round_ended = status_.step == status_.warm_steps;
+    if (round_ended && status_.extensions < *settings_.extensions && !fits_like_real_data(averaged)) {
+      ++status_.extensions;
+      plan_steps();
+    }
+    if (status_.best_step == status_.step || round_ended) remember_good_state();
   }
 
   std::vector<Tensor> state() const {

@@ -38,11 +38,12 @@ struct TrainSettings {
   Loss loss = Loss::kGan;
   std::optional<Index> steps;
   std::optional<double> epochs;
-  double warm_start = 0.6;
-  double warm_rate = 1e-2;
+  std::optional<Index> extensions;
+  double warm_start = 0.7;
+  double warm_rate = 1.5e-2;
   double statistics_weight = 30;
-  Index statistics_batch = 256;
-  Index batch = 64;
+  std::optional<Index> statistics_batch;
+  std::optional<Index> batch;
   std::optional<int> signature_depth;
 
   Index critic_steps = 2;
@@ -53,7 +54,7 @@ struct TrainSettings {
 
   OptimizerKind generator_optimizer = OptimizerKind::kAdam;
   OptimizerKind critic_optimizer = OptimizerKind::kAdam;
-  double generator_rate = 1e-3;
+  std::optional<double> generator_rate;
   double critic_rate = 3e-3;
   double beta1 = 0;
   double beta2 = 0.99;
@@ -82,6 +83,7 @@ void for_each_setting(Settings& s, const Visit& visit) {
   visit("loss", s.loss, "The objective after the warm start", kLossNames);
   visit("steps", s.steps, "Generator updates in all, the warm start's included");
   visit("epochs", s.epochs, "Passes of the critic or the MMD over the data, if --steps is not given");
+  visit("extensions", s.extensions, "Times that a run may double while its warm start falls short; 0 with --steps");
   visit("warm-start", s.warm_start, "Share of the steps that only match statistics");
   visit("warm-rate", s.warm_rate, "Learning rate of the warm start");
   visit("statistics-weight", s.statistics_weight, "Weight of the statistics after the warm start");

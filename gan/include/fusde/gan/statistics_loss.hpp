@@ -8,8 +8,8 @@
 namespace fusde {
 
 /// A distance from real paths that needs no adversary. It compares the distributions of values, of increments over
-/// several lags and of each path's roughness, and the second moments of values, increments, sizes of increments and
-/// labels. Long paths are seen through several views, from coarse to fine.
+/// several lags, of second differences and of each path's roughness, and the second moments of values, increments,
+/// sizes of increments and labels. Long paths are seen through several views, from coarse to fine.
 class StatisticsLoss {
  public:
   explicit StatisticsLoss(const BatchSource& real);

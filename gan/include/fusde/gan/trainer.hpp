@@ -17,8 +17,9 @@ struct Validation {
 
 struct TrainStatus {
   Index step = 0;
-  Index steps = 0;
+  Index steps = 0;  ///< This and the next grow when the run is extended.
   Index warm_steps = 0;
+  Index extensions = 0;
   Index best_step = 0;
   Index rollbacks = 0;
   Index skipped_updates = 0;  ///< Those whose gradient was not finite.

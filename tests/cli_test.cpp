@@ -1,0 +1,196 @@
+// The fusde program, run as users run it.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <sstream>
+#include <thread>
+
+#include <nlohmann/json.hpp>
+
+#include <fusde/core/error.hpp>
+#include <fusde/core/npy.hpp>
+#include <fusde/core/philox.hpp>
+#include <fusde/core/safetensors.hpp>
+
+#include "support/checks.hpp"
+
+namespace fusde {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string errors;
+  long peak_kib;
+};
+
+class Cli : public testing::Test {
+ protected:
+  static constexpr const char* kTrain =
+      "train ou.npy --device cpu --state 4 --width 4 --statistics-batch 16 --batch 8 ";
+
+  void SetUp() override { succeed("simulate ou --paths 60 --points 8 --out ou.npy"); }
+
+  // Runs in the scratch folder. Arguments are split at spaces.
+  pid_t start(const std::string& arguments, rlim_t largest_file = RLIM_INFINITY) const {
+    std::istringstream stream(arguments);
+    std::vector<std::string> words{FUSDE_PROGRAM};
+    std::copy(std::istream_iterator<std::string>(stream), {}, std::back_inserter(words));
+    std::vector<char*> argv(words.size() + 1);
+    std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+    const std::string folder = scratch / "";
+    const std::array<std::string, 2> logs{logs_ / "out", logs_ / "errors"};
+    const pid_t child = fork();
+    if (child != 0) return child;
+    const rlimit limit{largest_file, largest_file};
+    std::signal(SIGXFSZ, SIG_IGN);
+    if (chdir(folder.c_str()) == 0 && dup2(creat(logs[0].c_str(), 0600), 1) == 1 &&
+        dup2(creat(logs[1].c_str(), 0600), 2) == 2 && setrlimit(RLIMIT_FSIZE, &limit) == 0) {
+      execv(argv[0], argv.data());
+    }
+    _exit(127);
+  }
+
+  Outcome finish(pid_t child) const {
+    int status = 0;
+    rusage usage{};
+    wait4(child, &status, 0, &usage);
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, file_content(logs_ / "out"), file_content(logs_ / "errors"),
+            usage.ru_maxrss};
+  }
+
+  Outcome succeed(const std::string& arguments) const {
+    Outcome outcome = finish(start(arguments));
+    EXPECT_EQ(outcome.status, 0) << arguments << ": " << outcome.errors;
+    return outcome;
+  }
+
+  void expect_refusal(const std::string& arguments, const std::string& cause,
+                      rlim_t largest_file = RLIM_INFINITY) const {
+    const std::vector<std::string> before = scratch.names();
+    const Outcome outcome = finish(start(arguments, largest_file));
+    EXPECT_GT(outcome.status, 0) << arguments;
+    EXPECT_NE(outcome.errors.find(cause), std::string::npos) << arguments << ": " << outcome.errors;
+    EXPECT_EQ(scratch.names(), before) << arguments;
+  }
+
+  void await(const std::string& name) const {
+    for (int i = 0; i < 30'000 && !std::filesystem::exists(scratch / name); ++i) std::this_thread::sleep_for(1ms);
+  }
+
+  std::string content(const std::string& name) const { return file_content(scratch / name); }
+
+  Scratch scratch;
+
+ private:
+  Scratch logs_;
+};
+
+TEST_F(Cli, TrainsSamplesAndEvaluates) {
+  succeed(message(kTrain, "--steps 20 --out run --threads 1"));
+  succeed("train ou.npy --device cpu --config run/settings.toml --out again --threads 3");
+  EXPECT_EQ(content("again/model.safetensors"), content("run/model.safetensors"));
+  EXPECT_EQ(nlohmann::json::parse(content("run/metrics.json"))["training"]["steps"], 20);
+
+  succeed("sample run/model.safetensors --paths 20000 --seed 3 --out all.npy --threads 1");
+  succeed("sample run/model.safetensors --paths 3 --first-path 16383 --seed 3 --out part.npy");
+  const Array all = read_npy(scratch / "all.npy");
+  EXPECT_EQ(all.shape(), (Shape{20000, 8, 1}));
+  const std::vector<float> values = all.values<float>();
+  EXPECT_EQ(read_npy(scratch / "part.npy").values<float>(),
+            std::vector(&values[Index{16383} * 8], &values[Index{16386} * 8]));
+
+  succeed("sample run/model.safetensors --paths 3 --seed 3 --out part.csv");
+  const nlohmann::json summary = nlohmann::json::parse(succeed("inspect part.csv --json").out);
+  EXPECT_EQ(summary["paths"], 3);
+  EXPECT_EQ(summary["channels"][0]["last"].get<float>(), values[23]);
+  for (const char* source : {"run/model.safetensors", "all.npy"}) {
+    EXPECT_EQ(nlohmann::json::parse(
+                  succeed(message("evaluate ", source, " ou.npy --json --learning-paths 0")).out)["verdict"],
+              "fail");
+  }
+}
+
+TEST_F(Cli, PricesStayPositiveStartWhereAskedAndNamesStayText) {
+  std::string table = "site,<script>\n";
+  double price = 1;
+  for (Index row = 0; row < 400; ++row) table += message("=cmd,", price *= 1.01 + 0.02 * uniform_draw(1, row), '\n');
+  scratch.write("prices.csv", table);
+  succeed("train prices.csv --label site --window 4 --steps 10 --out run");
+  EXPECT_EQ(content("run/report.html").find("<script"), std::string::npos);
+  EXPECT_NE(content("run/report.html").find("&#60;script&#62;"), std::string::npos);
+  succeed("sample run/model.safetensors --paths 1 --start 12.5 --out one.csv");
+  EXPECT_TRUE(content("one.csv").starts_with("path,time,label,<script>\n0,0,'=cmd,12.5\n")) << content("one.csv");
+  expect_refusal("sample run/model.safetensors --paths 1 --start=-1 --out bad.csv", "cannot start at -1");
+  expect_refusal("train prices.csv --out other", "--window");
+}
+
+TEST_F(Cli, BadInputIsNamedAndLeavesNothing) {
+  succeed(message(kTrain, "--steps 2 --out run"));
+  expect_refusal("train absent.csv --out new", "absent.csv: No such file");
+  expect_refusal("train ou.npy --out new --steps 0", "'steps'");
+  expect_refusal("train ou.npy --out new --seed -1", "non-negative");
+  expect_refusal("train ou.npy --out new --solver rk4", "euler, midpoint");
+  expect_refusal("train ou.npy --out run", "--overwrite");
+  expect_refusal("train ou.npy --out run --resume", "was started with 'state = 4'");
+  expect_refusal("sample ou.npy --paths 1 --out x.npy", "not a safetensors file");
+  expect_refusal("sample run/checkpoint.safetensors --paths 1 --out x.npy", "but a fusde-checkpoint");
+  expect_refusal("sample run/model.safetensors --paths 0 --out x.npy", "--paths");
+  expect_refusal("sample run/model.safetensors --paths 1 --out x.txt", ".npy or .csv");
+  expect_refusal("sample run/model.safetensors --paths 1 --label a --out x.npy", "without labels");
+  expect_refusal("sample run/model.safetensors --paths 9000000000000 --out x.npy", "MiB");
+  expect_refusal("sample run/model.safetensors --paths 9000 --out x.npy", "File too large", 4000);
+}
+
+TEST_F(Cli, SamplingMemoryDoesNotGrowWithThePaths) {
+  succeed(message(kTrain, "--steps 2 --out run"));
+  const long few = succeed("sample run/model.safetensors --device cpu --paths 50000 --out x.npy").peak_kib;
+  EXPECT_LT(succeed("sample run/model.safetensors --device cpu --paths 1000000 --out x.npy").peak_kib, few + 10'000);
+}
+
+// The checkpoint is of a finished run, so later changes to training leave the expected paths alone.
+TEST_F(Cli, AVersion1CheckpointGivesItsModel) {
+  std::filesystem::create_directory(scratch / "run");
+  for (const auto& [from, to] :
+       {std::pair{"checkpoint-v1.safetensors", "run/checkpoint.safetensors"}, {"data.csv", "data.csv"}}) {
+    std::filesystem::copy(fixture("formats") / from, scratch / to);
+  }
+  scratch.write("settings.toml", read_safetensors(scratch / "run/checkpoint.safetensors").metadata.at("settings"));
+  succeed("train data.csv --label site --window 4 --config settings.toml --device cpu --out run --resume");
+  succeed("sample run/model.safetensors --paths 16 --seed 7 --out paths.npy");
+  EXPECT_LT(relative_error(read_npy(scratch / "paths.npy").values<double>(),
+                           read_npy(fixture("formats/model-v1-seed-7.npy")).values<double>()),
+            1e-5);
+}
+
+TEST_F(Cli, AKilledRunResumesBitForBit) {
+  const std::string train = message(kTrain, "--steps 1500 --checkpoint-every 0.002 ");
+  succeed(train + "--out whole");
+  pid_t child = start(train + "--out run");
+  await("run/model.safetensors");
+  kill(child, SIGTERM);
+  const Outcome stopped = finish(child);
+  EXPECT_EQ(stopped.status, 128 + SIGTERM);
+  EXPECT_NE(stopped.errors.find("--resume"), std::string::npos);
+
+  const std::string saved = content("run/checkpoint.safetensors");
+  expect_refusal(train + "--out run --resume", "File too large", 4000);
+  EXPECT_EQ(content("run/checkpoint.safetensors"), saved);
+  for (Seed round = 0; round < 8; ++round) {
+    child = start(train + "--out run --resume");
+    std::this_thread::sleep_for(1ms * (20 + split_seed(1, round) % 80));
+    kill(child, SIGKILL);
+    EXPECT_LE(finish(child).status, 0);
+  }
+  succeed(train + "--out run --resume");
+  EXPECT_EQ(content("run/model.safetensors"), content("whole/model.safetensors"));
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch / "run"), {}), 5);
+}
+
+}  // namespace
+}  // namespace fusde

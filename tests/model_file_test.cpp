@@ -1,0 +1,61 @@
+#include <cmath>
+
+#include <fusde/core/npy.hpp>
+#include <fusde/gan/model.hpp>
+#include <fusde/kernels/backend.hpp>
+#include <fusde/kernels/devices.hpp>
+
+#include "support/checks.hpp"
+#include "support/devices.hpp"
+
+namespace fusde {
+namespace {
+
+FUSDE_ON_EVERY_DEVICE(ModelFile);
+
+// The files under formats/ are never remade: they are what users have on disk.
+TEST_P(ModelFile, Version1SamplesTheSamePaths) {
+  const Model model = Model::load(fixture("formats/model-v1.safetensors"), device());
+  const Array expected = read_npy(fixture("formats/model-v1-seed-7.npy"));
+  EXPECT_LT(
+      relative_error(model.sample({0, expected.shape()[0]}, {.seed = 7}).values<double>(), expected.values<double>()),
+      1e-5);
+}
+
+TEST(ModelFiles, SaveWhatTheyLoad) {
+  const Scratch scratch;
+  const Model model = Model::load(fixture("formats/model-v1.safetensors"), cpu_device());
+  model.save(scratch / "copy");
+  EXPECT_EQ(Model::load(scratch / "copy", cpu_device()).sample({0, 9}).values<float>(),
+            model.sample({0, 9}).values<float>());
+}
+
+TEST(ModelFiles, NonFiniteInconsistentAndNewerOnesAreRefusedByName) {
+  const Scratch scratch;
+  const auto refused = [&](const std::string& cause, const std::function<void(Safetensors&)>& damage) {
+    Safetensors content = read_safetensors(fixture("formats/model-v1.safetensors"));
+    damage(content);
+    write_safetensors(scratch / "bad", content);
+    return fails_with("bad: " + cause, [&] { Model::load(scratch / "bad", cpu_device()); });
+  };
+  EXPECT_TRUE(
+      refused("the file has format version 2", [](Safetensors& file) { file.metadata["format_version"] = "2"; }));
+  EXPECT_TRUE(refused("not a fusde-model", [](Safetensors& file) { file.metadata.clear(); }));
+  EXPECT_TRUE(refused("the model's config is malformed", [](Safetensors& file) { file.metadata["config"] = "{}"; }));
+  EXPECT_TRUE(refused("tensor 'generator.drift.1.bias' is missing",
+                      [](Safetensors& file) { file.arrays.erase("generator.drift.1.bias"); }));
+  EXPECT_TRUE(refused("the model's two lists",
+                      [](Safetensors& file) { file.arrays["data_times"] = Array({1}, DType::kFloat64); }));
+  EXPECT_TRUE(refused("tensor 'generator.readout.0.bias' is not finite", [](Safetensors& file) {
+    file.arrays["generator.readout.0.bias"] = Array({3}, std::vector<float>{0, NAN, 0});
+  }));
+
+  const Model model = Model::load(fixture("formats/model-v1.safetensors"), cpu_device());
+  const Tensor& weights = model.generator.networks.readout.parameters().value();
+  assign(weights, filled(weights, weights.shape(), HUGE_VAL));
+  EXPECT_TRUE(fails_with("not finite", [&] { model.save(scratch / "new"); }));
+  EXPECT_EQ(scratch.names(), std::vector<std::string>{"bad"});
+}
+
+}  // namespace
+}  // namespace fusde
