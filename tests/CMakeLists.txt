@@ -15,7 +15,8 @@ target_link_libraries(fusde_parity PRIVATE fusde_parity_support CLI11::CLI11)
 
 fusde_add_executable(fusde_tests
   support/checks.cpp support/devices.cpp emulation/emulation_test.cpp
-  autodiff_test.cpp core_test.cpp data_test.cpp evaluation_test.cpp fused_test.cpp model_file_test.cpp
+  autodiff_test.cpp closed_form_test.cpp core_test.cpp gradient_modes_test.cpp levy_area_test.cpp solvers_test.cpp
+  data_test.cpp evaluation_test.cpp fused_test.cpp model_file_test.cpp
   noise_test.cpp
   numerics_test.cpp parity_test.cpp training_test.cpp)
 # The tests only drive the library, so optimising them would just slow the build.
@@ -29,6 +30,6 @@ if(FUSDE_CLI)
   add_dependencies(fusde_tests fusde)
 endif()
 if(FUSDE_CUDA)
-  target_sources(fusde_tests PRIVATE curand_test.cu)
+  target_sources(fusde_tests PRIVATE closed_form_gpu_test.cu curand_test.cu)
 endif()
 gtest_discover_tests(fusde_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

@@ -70,17 +70,18 @@ Vars everything(const Case& c, const DevicePtr& device, DType dtype, bool throug
               Var::leaf(normal(3, {c.batch, c.state}).value())};
   if (!c.brownian) inputs.push_back(Var::leaf(normal(4, {c.batch, times.steps(), c.channels}).value()));
   BrownianInterval motion(TimeGrid({0, 1, 2}), c.channels, 5);
-  const Control control =
-      c.brownian ? Control::brownian(motion, times, Seed{1} << 40) : Control::from_increments(inputs[3]);
+  const Control control = c.brownian ? Control::brownian(motion, Seed{1} << 40) : Control::from_increments(inputs[3]);
   SolveOptions options{c.solver, c.save, c.conditions > 0 ? normal(6, {c.batch, c.conditions}) : Var()};
   options.reversible_tolerance = HUGE_VAL;
-  const Solution solution = solve(fields, inputs[2], times, control, options);
+  const Calculus calculus = c.solver == Solver::kEuler ? Calculus::kIto : Calculus::kStratonovich;
+  const Solution solution =
+      solve({fields.drift, fields.diffusion, Noise::kGeneral, calculus}, inputs[2], times, control, options);
   EXPECT_EQ(solution.route, dtype == DType::kFloat32 ? Route::kFused : Route::kUnfused);
 
   const auto frozen = [](const Mlp& mlp) { return mlp.with_parameters(mlp.parameters().detached()); };
   options.readout = frozen(Mlp::random({{c.state, 1 + c.batch % 20}}, 7, device, dtype));
-  Vars results{solve({frozen(fields.drift), frozen(fields.diffusion)}, inputs[2].detached(), times,
-                     c.brownian ? control : Control::from_increments(inputs[3].detached()), options)
+  Vars results{solve({frozen(fields.drift), frozen(fields.diffusion), Noise::kGeneral, calculus}, inputs[2].detached(),
+                     times, c.brownian ? control : Control::from_increments(inputs[3].detached()), options)
                    .values,
                solution.values};
   const Vars first =

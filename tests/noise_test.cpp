@@ -11,7 +11,7 @@
 namespace fusde {
 namespace {
 
-FUSDE_ON_EVERY_DEVICE(Noise);
+FUSDE_ON_EVERY_DEVICE(Draws);
 
 constexpr Index kPaths = 40'000;
 const double kFiveErrors = 5 * std::sqrt(2.0 / kPaths);
@@ -27,7 +27,7 @@ double documented_normal(Seed seed, std::uint64_t path, Index channel) {
   return radius * (channel % 2 == 0 ? std::cos(angle) : std::sin(angle));
 }
 
-TEST_P(Noise, FollowsTheDocumentedLayout) {
+TEST_P(Draws, FollowsTheDocumentedLayout) {
   constexpr Seed kSeed = 0xFEDCBA9876543210;
   constexpr std::uint64_t kFirst = (std::uint64_t{1} << 32) - 2;
   const TimeGrid times({0, 4, 4.25});
@@ -40,7 +40,7 @@ TEST_P(Noise, FollowsTheDocumentedLayout) {
   }
 }
 
-TEST_P(Noise, APathIsTheSameInAnyBatch) {
+TEST_P(Draws, APathIsTheSameInAnyBatch) {
   const Generator generator{
       Networks::random_generator({.state = 20, .width = 70, .channels = 3, .conditions = 2}, 1, device()).detached(),
       {TimeGrid::uniform(0, 1, 6)}};
@@ -53,13 +53,13 @@ TEST_P(Noise, APathIsTheSameInAnyBatch) {
   }
 }
 
-TEST_P(Noise, KernelsDrawWhatTheIntervalGives) {
+TEST_P(Draws, KernelsDrawWhatTheIntervalGives) {
   const TimeGrid times({0.1, 0.4, 1.3, 2});
   BrownianInterval motion(TimeGrid({0, 1, 2}), 5, 3);
   const Networks networks = Networks::random_generator({.noise = 5}, 1, device());
   const Var start = random({9, 16}, 1);
   EXPECT_EQ(
-      numbers(solve(networks.fields, start, times, Control::brownian(motion, times, 4)).values),
+      numbers(solve(networks.fields, start, times, Control::brownian(motion, 4)).values),
       numbers(solve(networks.fields, start, times, Control::from_increments(motion.increments(times, {4, 9}, device())))
                   .values));
 }
@@ -98,11 +98,11 @@ TEST(BrownianInterval, ManySmallStepsKeepThePlanShortAndTheNoiseFresh) {
   constexpr Index kSteps = 100'000;
   BrownianInterval motion(TimeGrid({4096, 4106}), 1, 1);
   const TimeGrid times = TimeGrid::uniform(4096, 4106, kSteps + 1);
-  EXPECT_LT(motion.plan(times).terms.size(), 25 * kSteps);
+  EXPECT_LT(motion.plan(times).w.terms.size(), 25 * kSteps);
   const Var steps = 100 * flatten(motion.increments(times, {0, 1}, cpu_device()));
   EXPECT_NEAR(mean_of(square(steps)), 1, kFiveErrors);
   EXPECT_NEAR(mean_of(square(difference(steps, 1))), 2, 2 * kFiveErrors);
-  EXPECT_TRUE(fails_with("past", [&] { motion.plan(TimeGrid({4096, 4107})); }));
+  EXPECT_TRUE(fails_with("outside", [&] { motion.plan(TimeGrid({4096, 4107})); }));
   EXPECT_TRUE(fails_with("outside", [&] { motion.plan(TimeGrid({4095, 4097})); }));
 }
 

@@ -28,7 +28,10 @@ class Numerics : public DeviceTest {
 
   double last_state(const Mlp& drift, double start, const TimeGrid& times, SolveOptions options) const {
     options.save = Save::kLastPoint;
-    return solve({drift, linear(0, 0, 0)}, tensor({1, 1}, {start}), times, silence(times), options)
+    options.check_finite = false;
+    return solve({drift, linear(0, 0, 0), Noise::kGeneral,
+                  options.solver == Solver::kEuler ? Calculus::kIto : Calculus::kStratonovich},
+                 tensor({1, 1}, {start}), times, silence(times), options)
         .values.value()
         .item();
   }
@@ -39,7 +42,7 @@ TEST_P(Numerics, AUnitFieldFollowsThePathWhateverItsTimes) {
   const Var path = tensor({1, 4, 1}, {0, 1, 3, 7});
   const TimeGrid knots({0, 0.1, 5, 6});
   const NeuralFields fields{linear(0, 0, 0), linear(0, 0, 1)};
-  for (std::size_t solver = 0; solver < kSolverNames.size(); ++solver) {
+  for (std::size_t solver = 0; solver < kTableauSolverNames.size(); ++solver) {
     for (const Route route : kRoutes) {
       const SolveOptions options{.solver = static_cast<Solver>(solver), .route = route};
       EXPECT_EQ(numbers(solve(fields, tensor({1, 1}, {0}), knots, Control::linear(path), options).values),
@@ -47,7 +50,7 @@ TEST_P(Numerics, AUnitFieldFollowsThePathWhateverItsTimes) {
     }
   }
   const TimeGrid finer({0, 0.05, 5.5, 6});
-  EXPECT_EQ(numbers(solve(fields, tensor({1, 1}, {0}), finer, Control::linear(path, knots, finer)).values),
+  EXPECT_EQ(numbers(solve(fields, tensor({1, 1}, {0}), finer, Control::linear(path, knots)).values),
             (std::vector<double>{0, 0.5, 5, 7}));
 }
 
@@ -79,7 +82,8 @@ TEST_P(Numerics, NaNComesOutWhereItGoesIn) {
       const Mlp field(layout, tensor({5}, {0, 1, 0, 1, 0}));
       const Control control = Control::from_increments(tensor({2, 2, 1}, {1, NAN, 1, 1}));
       const std::vector<double> states =
-          numbers(solve({field, field}, tensor({2, 1}, {1, 1}), times, control, {.route = route}).values);
+          numbers(solve({field, field}, tensor({2, 1}, {1, 1}), times, control, {.route = route, .check_finite = false})
+                      .values);
       for (std::size_t i = 0; i < states.size(); ++i) EXPECT_EQ(std::isnan(states[i]), i == 2) << i;
     }
   }

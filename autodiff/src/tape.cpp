@@ -1,13 +1,22 @@
 #include <fusde/autodiff/tape.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 
 namespace fusde {
+
+namespace {
+
+// Only the order of these numbers is ever used: a node cannot depend on a later one.
+std::atomic<std::uint64_t> next_number = 0;
+
+}  // namespace
 
 struct TapeNode {
   using Pointer = std::shared_ptr<TapeNode>;
@@ -48,14 +57,18 @@ struct TapeNode {
   Vars inputs;
   std::vector<Tensor> outputs;
   Rule rule;
+  std::uint64_t number = next_number++;
 };
 
 namespace {
 
 class ReverseSweep {
  public:
-  ReverseSweep(const Vars& outputs, const Vars& inputs, Gradient kind) : kind_(kind) {
-    for (const Var& input : inputs) entries_[TapeNode::of(input).get()].requested = true;
+  ReverseSweep(const Vars& outputs, const Vars& inputs, Gradient kind, bool partial) : kind_(kind) {
+    for (const Var& input : inputs) {
+      entries_[TapeNode::of(input).get()] = {.requested = true, .visited = partial};
+      oldest_ = std::min(oldest_, TapeNode::of(input)->number);
+    }
     for (const Var& output : outputs) visit(output);
   }
 
@@ -103,7 +116,8 @@ class ReverseSweep {
   void visit(const Var& root) {
     std::vector<std::pair<const TapeNode::Pointer*, std::size_t>> stack;
     const auto enter = [&](const Var& var) {
-      if (var.tracked() && !std::exchange(entries_[TapeNode::of(var).get()].visited, true)) {
+      if (var.tracked() && TapeNode::of(var)->number > oldest_ &&
+          !std::exchange(entries_[TapeNode::of(var).get()].visited, true)) {
         stack.emplace_back(&TapeNode::of(var), 0);
       }
     };
@@ -134,9 +148,25 @@ class ReverseSweep {
   }
 
   Gradient kind_;
+  std::uint64_t oldest_ = UINT64_MAX;
   std::unordered_map<const TapeNode*, Entry> entries_;
   std::vector<TapeNode::Pointer> order_;
 };
+
+Vars sweep_back(const Vars& outputs, const Vars& cotangents, const Vars& inputs, Gradient kind, bool partial) {
+  require(outputs.size() == cotangents.size(), "[vjp] ", outputs.size(), " outputs but ", cotangents.size(),
+          " cotangents");
+  require(std::ranges::all_of(inputs, &Var::tracked), "[vjp] an input is a constant; make it with Var::leaf");
+  ReverseSweep sweep(outputs, inputs, kind, partial);
+  for (std::size_t i = 0; i < outputs.size(); ++i) sweep.add_cotangent(outputs[i], cotangents[i]);
+  sweep.run();
+  Vars gradients;
+  for (const Var& input : inputs) {
+    const Var& found = sweep.cotangent_of(input);
+    gradients.push_back(found.defined() ? found : filled(input.value(), input.shape(), 0));
+  }
+  return gradients;
+}
 
 }  // namespace
 
@@ -156,18 +186,37 @@ Var record(Vars inputs, Tensor output, Rule rule) {
 }
 
 Vars vjp(const Vars& outputs, const Vars& cotangents, const Vars& inputs, Gradient kind) {
-  require(outputs.size() == cotangents.size(), "[vjp] ", outputs.size(), " outputs but ", cotangents.size(),
-          " cotangents");
-  require(std::ranges::all_of(inputs, &Var::tracked), "[vjp] an input is a constant; make it with Var::leaf");
-  ReverseSweep sweep(outputs, inputs, kind);
-  for (std::size_t i = 0; i < outputs.size(); ++i) sweep.add_cotangent(outputs[i], cotangents[i]);
-  sweep.run();
-  Vars gradients;
-  for (const Var& input : inputs) {
-    const Var& found = sweep.cotangent_of(input);
-    gradients.push_back(found.defined() ? found : filled(input.value(), input.shape(), 0));
+  return sweep_back(outputs, cotangents, inputs, kind, false);
+}
+
+Vars partial_vjp(const Vars& outputs, const Vars& cotangents, const Vars& inputs, Gradient kind) {
+  return sweep_back(outputs, cotangents, inputs, kind, true);
+}
+
+// A vector-Jacobian product is linear in its cotangents, and its transpose in them is the Jacobian.
+Vars jvp(const Vars& outputs, const Vars& inputs, const Vars& tangents, Gradient kind) {
+  Vars cotangents;
+  for (const Var& output : outputs) cotangents.push_back(Var::leaf(filled(output.value(), output.shape(), 0)));
+  return partial_vjp(partial_vjp(outputs, cotangents, inputs, Gradient::kDifferentiable), tangents, cotangents, kind);
+}
+
+TapeMark::TapeMark() : number_(next_number) {}
+
+void TapeMark::collect_inputs(const Vars& outputs, Vars& found) const {
+  std::unordered_set<const TapeNode*> visited;
+  for (std::vector<const Vars*> pending{&outputs}; !pending.empty();) {
+    const Vars& vars = *pending.back();
+    pending.pop_back();
+    for (const Var& var : vars) {
+      const TapeNode* node = TapeNode::of(var).get();
+      const auto same = [&](const Var& known) {
+        return TapeNode::of(known).get() == node && TapeNode::output_of(known) == TapeNode::output_of(var);
+      };
+      if (node == nullptr) continue;
+      if (node->number < number_ && std::ranges::none_of(found, same)) found.push_back(var);
+      if (node->number >= number_ && visited.insert(node).second) pending.push_back(&node->inputs);
+    }
   }
-  return gradients;
 }
 
 Vars grad(const Var& output, const Vars& inputs, Gradient kind) {

@@ -78,7 +78,7 @@ Model Model::from_content(const Safetensors& content, const DevicePtr& device) t
            .detached(),
        {TimeGrid(entry(content.arrays, "model_times").values<double>()),
         {config.at("clock_origin").get<double>(), config.at("clock_rate").get<double>()},
-        parse_name<Solver>("solver", kSolverNames, config.at("solver").get<std::string>())}},
+        parse_name<Solver>("solver", kTableauSolverNames, config.at("solver").get<std::string>())}},
       config.at("channels").get<std::vector<ChannelScaling>>(),
       entry(content.arrays, "data_times").values<double>(),
       config.at("labels").get<std::vector<std::string>>(),

@@ -29,9 +29,19 @@ Networks random_networks(const Architecture& sizes, Index initial_inputs, Index 
 Solution run(const Networks& networks, const Stepping& stepping, const Var& initial_input, const Control& control,
              const Var& condition, Save save) {
   const Var start = networks.initial(concat({initial_input, condition}, 1), /*fixed_order=*/true);
-  return solve(networks.fields, start, stepping.times, control,
-               {stepping.solver, save, condition, networks.readout, stepping.clock, stepping.route,
-                stepping.reversible_tolerance});
+  const Calculus calculus = traits_of(stepping.solver).ito ? Calculus::kIto : Calculus::kStratonovich;
+  // Non-finite values are left to the optimiser's guard, which does not wait for the device.
+  return solve({networks.fields.drift, networks.fields.diffusion, Noise::kGeneral, calculus}, start, stepping.times,
+               control,
+               {.solver = stepping.solver,
+                .save = save,
+                .condition = condition,
+                .readout = networks.readout,
+                .clock = stepping.clock,
+                .route = stepping.route,
+                .reversible_tolerance = stepping.reversible_tolerance,
+                .check_finite = false,
+                .gradients = stepping.gradients});
 }
 
 }  // namespace
@@ -95,7 +105,7 @@ Solution Generator::sample(Seed seed, PathRange paths, const Var& condition) con
   const Tensor initial_noise =
       standard_normal(split_seed(seed, kInitialNoise), paths, size, like.device(), like.dtype());
   BrownianInterval motion(stepping.times, networks.control_channels(), split_seed(seed, kBrownianNoise));
-  return (*this)(initial_noise, Control::brownian(motion, stepping.times, paths.first), condition);
+  return (*this)(initial_noise, Control::brownian(motion, paths.first), condition);
 }
 
 Solution Critic::operator()(const Var& paths, const Var& condition, std::span<const Index> lengths) const {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fusde/autodiff/ops.hpp>
+#include <fusde/core/cholesky.hpp>
 #include <fusde/gan/losses.hpp>
 #include <fusde/gan/mmd.hpp>
 
@@ -80,6 +81,17 @@ class SignatureMmd final : public Objective {
     centre_ = mean(real, 0);
     const Var spread = sqrt(mean(square(real - centre_), 0));
     gain_ = spread / (square(spread) + 1e-8);
+    // They are also nearly collinear, and unwhitened the few large directions would hide all the others.
+    const Var tamed = tame(real);
+    const Var centred = tamed - mean(tamed, 0);
+    const Index size = real.shape()[1];
+    std::vector<double> covariance =
+        ((1 / static_cast<double>(real.shape()[0])) * matmul(centred, centred, {.transpose_a = true}))
+            .value()
+            .values<double>();
+    for (Index i = 0; i < size; ++i) covariance[i * size + i] += kRidge;
+    whitener_ = Tensor(Array({size, size}, invert_lower(cholesky(covariance, size), size)).as(DType::kFloat32),
+                       real.value().device());
   }
 
   // The features of paths with the same label are compared, as well as those of all paths.
@@ -99,16 +111,22 @@ class SignatureMmd final : public Objective {
  private:
   // Deep words have heavy tails. Logarithmic growth tames them, and unlike a bound it still has a slope where an
   // untrained generator's words lie.
-  Var features(const Var& paths) const {
-    const Var x = (signature_features(paths, times_, depth_) - centre_) * gain_;
+  Var tame(const Var& words) const {
+    const Var x = (words - centre_) * gain_;
     const Var root = sqrt(square(x) + 1);
     return x / root * log(root + 1);
   }
 
+  Var features(const Var& paths) const {
+    return matmul(tame(signature_features(paths, times_, depth_)), whitener_, {.transpose_b = true});
+  }
+
+  static constexpr double kRidge = 1e-3;
   TimeGrid times_;
   int depth_;
   Var centre_;
   Var gain_;
+  Var whitener_;
 };
 
 }  // namespace

@@ -156,7 +156,7 @@ TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
   s.statistics_batch = s.statistics_batch.value_or(long_paths ? 64 : 128);
   s.batch = s.batch.value_or((s.loss == Loss::kMmd ? 4 : 1) * (long_paths ? 32 : 64));
   s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kMmd && s.warm_start == 0 ? 5e-3 : 1e-3);
-  s.extensions = s.extensions.value_or(s.steps || s.epochs || cost > 1.5e6 ? 0 : cost > 5e5 ? 1 : 2);
+  s.extensions = s.extensions.value_or(s.steps || s.epochs || cost > 1.5e6 ? 0 : cost > 2.5e5 ? 1 : 2);
   if (!s.steps && s.epochs) {
     const auto per_step = static_cast<double>(*s.batch * (s.loss == Loss::kGan ? s.critic_steps : 1));
     s.steps = static_cast<Index>(

@@ -1,117 +1,112 @@
 #include <fusde/gan/simulate.hpp>
 
-#include <algorithm>
-#include <cmath>
 #include <numbers>
 #include <utility>
 
-#include <fusde/core/error.hpp>
 #include <fusde/kernels/devices.hpp>
+#include <fusde/sde/closed_form.hpp>
+#include <fusde/sde/heston.hpp>
+#include <fusde/sde/solve.hpp>
 
 namespace fusde {
 namespace {
 
-// Each process has two state variables, of which the first is seen. `step` takes standard normals.
-struct State {
-  double seen;
-  double hidden;
-};
+// The first state of each is the one that is seen.
 
-// dz = (0.02 t - 0.1 z) dt + 0.4 dW, by its exact transition.
-struct Ou {
-  static constexpr double kSpacing = 1;
-  static constexpr double kLongestStep = 64;
-  static constexpr double kBurnIn = 0;
-  static State start(double uniform) { return {2 * uniform - 1, 0}; }
-  static State step(State x, double t, double dt, double a, double /*b*/) {
-    const double decay = std::exp(-0.1 * dt);
-    const auto trend = [](double time) { return 0.2 * time - 2; };
-    return {trend(t + dt) + decay * (x.seen - trend(t)) + 0.4 * std::sqrt((1 - decay * decay) / 0.2) * a, 0};
+template <int kStates>
+struct Additive {
+  static constexpr int kState = kStates;
+  static constexpr int kChannels = 1;
+  static constexpr int kParameters = 1;
+  static constexpr Noise kNoise = Noise::kAdditive;
+  static constexpr Calculus kCalculus = Calculus::kIto;
+
+  template <class T>
+  static std::array<T, kState> diffusion(const T& /*t*/, const std::array<T, kState>& /*x*/,
+                                         const std::array<T, 1>& p) {
+    std::array<T, kState> column{};
+    column.back() = p[0];
+    return column;
   }
 };
 
-// The log price and its variance, by Euler's method with full truncation.
-struct Heston {
-  static constexpr double kSpacing = 1.0 / 52;
-  static constexpr double kLongestStep = kSpacing / 16;
-  static constexpr double kBurnIn = 2;
-  static State start(double /*uniform*/) { return {0, 0.04}; }
-  static State step(State x, double t, double dt, double a, double b) {
-    constexpr double kRho = -0.7;
-    const double variance = std::max(x.hidden, 0.0);
-    const double spread = std::sqrt(variance * dt);
-    return {t < 0 ? 0 : x.seen - variance * dt / 2 + spread * a,
-            x.hidden + 3 * (0.04 - variance) * dt + 0.45 * spread * (kRho * a + std::sqrt(1 - kRho * kRho) * b)};
+struct Ou : Additive<1> {
+  template <class T>
+  static std::array<T, 1> drift(const T& t, const std::array<T, 1>& x, const std::array<T, 1>& /*p*/) {
+    return {0.02F * t - 0.1F * x[0]};
   }
 };
 
-// Position and velocity, by a splitting that keeps the period.
-struct Oscillator {
-  static constexpr double kSpacing = 1;
-  static constexpr double kLongestStep = 1.0 / 8;
-  static constexpr double kBurnIn = 96;
-  static State start(double /*uniform*/) { return {0, 0}; }
-  static State step(State x, double /*t*/, double dt, double a, double /*b*/) {
-    constexpr double kFrequency = 2 * std::numbers::pi / 12;
-    constexpr double kFriction = 2 * 0.08 * kFrequency;
-    const double middle = x.seen + x.hidden * dt / 2;
-    const double velocity =
-        (x.hidden * (1 - kFriction * dt / 2) - kFrequency * kFrequency * middle * dt + 0.2 * std::sqrt(dt) * a) /
-        (1 + kFriction * dt / 2);
-    return {middle + velocity * dt / 2, velocity};
+struct DoubleWell : Additive<1> {
+  template <class T>
+  static std::array<T, 1> drift(const T& /*t*/, const std::array<T, 1>& x, const std::array<T, 1>& /*p*/) {
+    return {x[0] - x[0] * x[0] * x[0]};
   }
 };
 
-// dx = (x - x^3) dt + 0.5 dW, by Heun's method.
-struct DoubleWell {
-  static constexpr double kSpacing = 0.25;
-  static constexpr double kLongestStep = kSpacing / 8;
-  static constexpr double kBurnIn = 8;
-  static State start(double uniform) { return {uniform < 0.5 ? -1.0 : 1.0, 0}; }
-  static State step(State x, double /*t*/, double dt, double a, double /*b*/) {
-    const auto force = [](double at) { return at - at * at * at; };
-    const double kick = 0.5 * std::sqrt(dt) * a;
-    const double guess = x.seen + force(x.seen) * dt + kick;
-    return {x.seen + (force(x.seen) + force(guess)) * dt / 2 + kick, 0};
+struct Oscillator : Additive<2> {
+  template <class T>
+  static std::array<T, 2> drift(const T& /*t*/, const std::array<T, 2>& x, const std::array<T, 1>& /*p*/) {
+    constexpr float kFrequency = 2 * std::numbers::pi_v<float> / 12;
+    return {x[1], -kFrequency * kFrequency * x[0] - 2 * 0.08F * kFrequency * x[1]};
   }
 };
 
-template <class Dynamics>
-Array simulate_with(Seed seed, PathRange paths, Index points) {
-  const double spacing = 63 * Dynamics::kSpacing / static_cast<double>(points - 1);
-  const auto substeps = static_cast<Index>(std::ceil(spacing / Dynamics::kLongestStep - 1e-9));
-  const auto burn_in = static_cast<Index>(std::ceil(Dynamics::kBurnIn / Dynamics::kLongestStep));
-  const double dt = spacing / static_cast<double>(substeps);
-  std::vector<float> values;
-  values.reserve(Shape{paths.count, points}.count());
-  for (std::uint64_t path = paths.first; path != paths.first + paths.count; ++path) {
-    const std::vector<float> normals =
-        standard_normal(split_seed(seed, 0), {path, 1}, 2 * (burn_in + substeps * (points - 1)), cpu_device())
-            .values<float>();
-    const float* next = normals.data();
-    State state = Dynamics::start(uniform_draw(split_seed(seed, 1), path));
-    for (Index i = 0; i < burn_in; ++i, next += 2)
-      state = Dynamics::step(state, -1, Dynamics::kLongestStep, next[0], next[1]);
-    for (Index i = 0;; ++i, next += 2) {
-      if (i % substeps == 0) values.push_back(static_cast<float>(state.seen));
-      if (i == substeps * (points - 1)) break;
-      state = Dynamics::step(state, static_cast<double>(i) * dt, dt, next[0], next[1]);
-    }
+struct Recipe {
+  Equation equation;
+  Solver solver;
+  double spacing;  // of 64 points
+  double step;
+  double burn_in;  // to reach the stationary law
+  std::vector<float> start;
+  float start_spread;  // of the first state, uniformly to either side
+};
+
+Recipe recipe_for(Process process) {
+  const auto parameters = [](std::vector<float> values) {
+    return Var(Tensor(Array({std::ssize(values)}, values), cpu_device()));
+  };
+  switch (process) {
+    case Process::kOu: return {closed_form<Ou>(parameters({0.4F})), Solver::kShark, 1, 0.25, 0, {0}, 1};
+    case Process::kHeston:
+      return {closed_form<Heston>(parameters({3, 0.04F, 0.45F, -0.7F})),
+              Solver::kEuler,
+              1.0 / 52,
+              1.0 / 832,
+              2,
+              {0, 0.04F},
+              0};
+    case Process::kOscillator:
+      return {closed_form<Oscillator>(parameters({0.2F})), Solver::kShark, 1, 0.125, 96, {0, 0}, 0};
+    case Process::kDoubleWell: break;
   }
-  return {{paths.count, points, 1}, std::move(values)};
+  return {closed_form<DoubleWell>(parameters({0.5F})), Solver::kShark, 0.25, 1.0 / 32, 16, {0}, 1};
 }
 
 }  // namespace
 
 Array simulate(Process process, Seed seed, PathRange paths, Index points) {
-  require(points >= 2 && points <= kMaxSteps, "a path has from 2 to ", kMaxSteps, " points, not ", points);
-  switch (process) {
-    case Process::kOu: return simulate_with<Ou>(seed, paths, points);
-    case Process::kHeston: return simulate_with<Heston>(seed, paths, points);
-    case Process::kOscillator: return simulate_with<Oscillator>(seed, paths, points);
-    case Process::kDoubleWell: break;
+  const Recipe recipe = recipe_for(process);
+  std::vector<float> starts;
+  for (Index path = 0; path < paths.count; ++path) {
+    starts.insert(starts.end(), recipe.start.begin(), recipe.start.end());
+    starts[path * recipe.start.size()] +=
+        recipe.start_spread * static_cast<float>(2 * uniform_draw(split_seed(seed, 0), paths.first + path) - 1);
   }
-  return simulate_with<DoubleWell>(seed, paths, points);
+  const auto run = [&](const Var& from, const TimeGrid& times, Seed noise, Save save) {
+    const LevyArea area = traits_of(recipe.solver).needs;
+    BrownianInterval motion(times.refined(recipe.step), recipe.equation.closed_form->channels, noise, {area});
+    return solve(recipe.equation, from, times, Control::brownian(motion, paths.first),
+                 {.solver = recipe.solver, .save = save, .step = recipe.step})
+        .values;
+  };
+  Var start = Tensor(Array({paths.count, std::ssize(recipe.start)}, std::move(starts)), cpu_device());
+  if (recipe.burn_in > 0) start = run(start, TimeGrid({0, recipe.burn_in}), split_seed(seed, 1), Save::kLastPoint);
+  if (process == Process::kHeston) start = pad(slice(start, 1, 1, 2), 1, 1, 0);
+  return slice(run(start, TimeGrid::uniform(0, 63 * recipe.spacing, points), split_seed(seed, 2), Save::kEveryPoint), 2,
+               0, 1)
+      .value()
+      .to_array();
 }
 
 }  // namespace fusde

@@ -5,12 +5,17 @@
 
 #include <fusde/autodiff/ops.hpp>
 
-#include "routes.hpp"
+#include "problem.hpp"
 
 namespace fusde {
 namespace {
 
-using SharedSolve = std::shared_ptr<const FusedSolve>;
+// The problem is kept for its twin.
+struct Recorded {
+  FusedSolve kernel;
+  Problem problem;
+};
+using SharedSolve = std::shared_ptr<const Recorded>;
 
 // The inputs of both nodes. Only the backward node has the last, and its outputs are the gradients of the others.
 enum Input { kDrift, kDiffusion, kStart, kIncrements, kCotangent };
@@ -23,24 +28,18 @@ std::vector<Tensor> listed(const SolveGradients& gradients) {
   return {gradients.drift, gradients.diffusion, gradients.start, gradients.increments};
 }
 
-// Differentiates the backward pass by rebuilding it from tape ops. Fresh nodes stand for the inputs, so that the
-// derivatives are partial ones even where one input was computed from another.
-Vars differentiate_twin(const FusedSolve& solve, const RuleContext& context, Gradient kind) {
+// Differentiates the backward pass by rebuilding it from tape ops, on fresh nodes that stand for its inputs.
+Vars differentiate_twin(Problem twin, const RuleContext& context, Gradient kind) {
   Vars stand_ins;
   for (const Var& input : context.inputs) {
     if (input.defined())
       stand_ins.push_back(input.tracked() ? reshape(input, input.shape()) : Var::leaf(input.value()));
   }
   const bool has_increments = context.inputs[kIncrements].defined();
-  const Problem twin{{Mlp(solve.drift.layout, stand_ins[kDrift]), Mlp(solve.diffusion.layout, stand_ins[kDiffusion])},
-                     stand_ins[kStart],
-                     solve.condition,
-                     has_increments ? stand_ins[kIncrements] : Var(),
-                     solve.noise,
-                     solve.first_path,
-                     solve.schedule,
-                     solve.outputs_start,
-                     solve.points};
+  twin.equation.drift = twin.equation.drift.network->with_parameters(stand_ins[kDrift]);
+  twin.equation.diffusion = twin.equation.diffusion.network->with_parameters(stand_ins[kDiffusion]);
+  twin.start = stand_ins[kStart];
+  if (has_increments) twin.supplied.w = stand_ins[kIncrements];
   Vars gradients = vjp({solve_unfused(twin, false).outputs}, {stand_ins.back()},
                        {stand_ins.begin(), stand_ins.end() - 1}, Gradient::kDifferentiable);
   gradients.resize(context.cotangents.size());
@@ -51,12 +50,14 @@ Vars differentiate_twin(const FusedSolve& solve, const RuleContext& context, Gra
 
 // The backward pass is the gradient of a scalar, so its Jacobian is symmetric: the cotangents of its outputs can be
 // run through it as tangents of its inputs.
-Vars double_backward(const FusedSolve& solve, const RuleContext& context) {
+Vars double_backward(const Recorded& recorded, const RuleContext& context) {
+  const FusedSolve& solve = recorded.kernel;
   const Vars& u = context.cotangents;
   if (std::ranges::any_of(context.inputs, &Var::tracked)) {
-    return differentiate_twin(solve, context, Gradient::kDifferentiable);
+    return differentiate_twin(recorded.problem, context, Gradient::kDifferentiable);
   }
-  if (u[kDrift].defined() || u[kDiffusion].defined()) return differentiate_twin(solve, context, Gradient::kConstant);
+  if (u[kDrift].defined() || u[kDiffusion].defined())
+    return differentiate_twin(recorded.problem, context, Gradient::kConstant);
 
   const SolveTangents tangents{u[kStart].defined() ? u[kStart].value() : filled(solve.start, solve.start.shape(), 0),
                                u[kIncrements].value()};
@@ -70,7 +71,7 @@ Vars double_backward(const FusedSolve& solve, const RuleContext& context) {
 Vars backward(const SharedSolve& solve, const Tensor& checkpoints, const RuleContext& context) {
   const Var& cotangent = context.cotangents[0];
   const SolveGradients gradients =
-      backend_of(checkpoints).solve_backward(*solve, checkpoints, cotangent.value(), request_for(context));
+      backend_of(checkpoints).solve_backward(solve->kernel, checkpoints, cotangent.value(), request_for(context));
   Vars inputs = context.inputs;
   inputs.push_back(cotangent);
   return record(std::move(inputs), listed(gradients),
@@ -81,21 +82,37 @@ FusedNetwork fused(const Mlp& network) { return {network.layout(), network.param
 
 }  // namespace
 
-Trajectory solve_fused(Problem problem, const Mlp* readout, bool with_ends) {
-  Vars inputs{problem.fields.drift.parameters(), problem.fields.diffusion.parameters(), problem.start,
-              problem.increments};
-  const auto solve = std::make_shared<const FusedSolve>(
-      FusedSolve{fused(problem.fields.drift), fused(problem.fields.diffusion), problem.start.value(),
-                 problem.condition.value(), problem.increments.value(), std::move(problem.noise), problem.first_path,
-                 std::move(problem.schedule), problem.outputs_start, problem.points});
-  const FusedNetwork fused_readout = readout != nullptr ? fused(*readout) : FusedNetwork();
-  const ForwardResult result = backend_of(solve->start)
-                                   .solve_forward(*solve, {.readout = readout != nullptr ? &fused_readout : nullptr,
-                                                           .checkpoints = std::ranges::any_of(inputs, &Var::tracked),
-                                                           .ends = with_ends});
-  const Rule rule = [solve, checkpoints = result.checkpoints](const RuleContext& context) {
-    return backward(solve, checkpoints, context);
+bool can_fuse_networks(const Problem& problem) {
+  const auto fits = [](const Field& field) {
+    return field.network && field.network->layout().hidden_layers() <= kMaxFusedHiddenLayers;
   };
+  return problem.route == Route::kFused && fits(problem.equation.drift) && fits(problem.equation.diffusion) &&
+         (problem.equation.noise != Noise::kDiagonal || problem.state() == 1) &&
+         traits_of(problem.solver).stage_count > 0 && problem.start.value().dtype() == DType::kFloat32 &&
+         !problem.condition.tracked();
+}
+
+Trajectory solve_fused(const Problem& problem, const Mlp* readout, bool with_ends) {
+  const Mlp& drift = *problem.equation.drift.network;
+  const Mlp& diffusion = *problem.equation.diffusion.network;
+  // The kernels draw independent channels only.
+  const Var increments = problem.noise.mixing.empty() ? problem.supplied.w : problem.increments().w;
+  Vars inputs{drift.parameters(), diffusion.parameters(), problem.start, increments};
+  const bool tracked = std::ranges::any_of(inputs, &Var::tracked);
+  FusedSolve kernel{fused(drift),          fused(diffusion), problem.start.value(), problem.condition.value(),
+                    increments.value(),    problem.noise.w,  problem.first_path,    problem.schedule(),
+                    problem.saved.front(), problem.points(), problem.carries_probe};
+  const FusedNetwork fused_readout = readout != nullptr ? fused(*readout) : FusedNetwork();
+  const ForwardResult result =
+      backend_of(kernel.start)
+          .solve_forward(kernel, {readout != nullptr ? &fused_readout : nullptr, tracked, with_ends});
+  if (!tracked) return {result.outputs, result.ends};
+
+  Recorded recorded{std::move(kernel), problem};
+  recorded.problem.start = {};
+  recorded.problem.supplied = {};
+  const Rule rule = [solve = std::make_shared<const Recorded>(std::move(recorded)), checkpoints = result.checkpoints](
+                        const RuleContext& context) { return backward(solve, checkpoints, context); };
   return {record(std::move(inputs), result.outputs, rule), result.ends};
 }
 

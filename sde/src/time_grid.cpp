@@ -34,6 +34,20 @@ TimeGrid TimeGrid::uniform(double first, double last, Index points) {
   return TimeGrid(std::move(times));
 }
 
+TimeGrid TimeGrid::refined(double longest) const {
+  require(longest > 0 && (back() - front()) / longest <= 2 * kMaxSteps, "steps of ", longest,
+          " are not positive, or make more than ", kMaxSteps, " steps");
+  std::vector<double> times;
+  for (Index step = 0; step < steps(); ++step) {
+    const double length = times_[step + 1] - times_[step];
+    const auto parts = std::max<Index>(1, static_cast<Index>(std::ceil(length / longest * (1 - 1e-7) - 1e-6)));
+    for (Index part = 0; part < parts; ++part)
+      times.push_back(times_[step] + length * static_cast<double>(part) / static_cast<double>(parts));
+  }
+  times.push_back(back());
+  return TimeGrid(std::move(times));
+}
+
 Index TimeGrid::step_at(double time) const {
   require(time >= front() && time <= back(), "time ", time, " is outside [", front(), ", ", back(), "]");
   return std::upper_bound(times_.begin(), times_.end() - 1, time) - times_.begin() - 1;

@@ -1,74 +1,111 @@
-// The twin of the fused kernels: the same schedule, followed with ordinary tape ops.
-#include <initializer_list>
+// The twin of the fused kernels, and the route for any other field: the solver's formula in ordinary tape ops.
 #include <utility>
 
 #include <fusde/autodiff/ops.hpp>
+#include <fusde/core/error.hpp>
 
-#include "routes.hpp"
+#include "problem.hpp"
 
 namespace fusde {
 namespace {
 
-// Undefined if every term is.
-Var weighted_sum(std::initializer_list<std::pair<double, const Var&>> terms) {
-  Var total;
-  for (const auto& [weight, term] : terms) {
-    if (weight == 0 || !term.defined()) continue;
-    total = total.defined() ? combine(1, total, weight, term) : weight == 1 ? term : weight * term;
-  }
-  return total;
+// Halving keeps the gradient's cost at n log n, where a slice for each step would pad n times to full size.
+void split_steps(const Var& all, Vars& steps) {
+  if (!all.defined()) return;
+  const Index count = all.shape()[1];
+  if (count == 1) return steps.push_back(flatten(all));
+  split_steps(slice(all, 1, 0, count / 2), steps);
+  split_steps(slice(all, 1, count / 2, count), steps);
 }
 
-// Halving keeps the gradient's cost at n log n, where a slice for each step would pad n times to full size.
-void split_steps(const Var& increments, Vars& steps) {
-  const Index count = increments.shape()[1];
-  if (count == 1) return steps.push_back(increments);
-  split_steps(slice(increments, 1, 0, count / 2), steps);
-  split_steps(slice(increments, 1, count / 2, count), steps);
-}
+class TapeAlgebra {
+ public:
+  using Scalar = double;
+  using Vector = Var;
+
+  TapeAlgebra(const Problem& problem, const Increments& increments) : problem_(problem) {
+    split_steps(increments.w, w_);
+    split_steps(increments.h, h_);
+    split_steps(increments.area, area_);
+  }
+
+  Var drift(double t, const Var& x) const { return evaluate("drift", problem_.equation.drift, t, x, 1); }
+  Var diffusion(double t, const Var& x) const {
+    return evaluate("diffusion", problem_.equation.diffusion, t, x, noise() == Noise::kDiagonal ? 1 : channels());
+  }
+
+  Var diffusion_along(double t, const Var& x, const Var& direction) const {
+    const TapeMark mark;
+    const Var moving = x.tracked() ? reshape(x, x.shape()) : Var::leaf(x.value());
+    const Var g = diffusion(t, moving);
+    Vars tracked;
+    mark.collect_inputs({g, direction}, tracked);
+    return jvp({g}, {moving}, {direction}, tracked.empty() ? Gradient::kConstant : Gradient::kDifferentiable).front();
+  }
+
+  Var apply(const Var& g, const Var& z) const {
+    if (noise() == Noise::kDiagonal || channels() == 1) return g * z;
+    return flatten(sum(
+        reshape(g, {problem_.batch(), problem_.state(), channels()}) * reshape(z, {z.shape()[0], 1, channels()}), 2));
+  }
+
+  Var increment(int step) const { return w_[step]; }
+  Var space_time_area(int step) const { return h_[step]; }
+  Var area_column(int step, int channel) const {
+    return flatten(slice(reshape(area_[step], {problem_.batch(), channels(), channels()}), 2, channel, channel + 1));
+  }
+  Var ones() const { return filled(problem_.start.value(), {1, channels()}, 1); }
+  Var unit(int channel) const {
+    return pad(filled(problem_.start.value(), {1, 1}, 1), 1, channel, channels() - 1 - channel);
+  }
+  static Var add(const Var& x, double weight, const Var& y) { return weight == 0 ? x : combine(1, x, weight, y); }
+  static Var constant(const Var& x) { return x.detached(); }
+  Index channels() const { return problem_.channels(); }
+  Noise noise() const { return problem_.equation.noise; }
+  Calculus calculus() const { return problem_.equation.calculus; }
+  double clock_rate() const { return problem_.clock.rate; }
+
+ private:
+  Var evaluate(const char* name, const Field& field, double t, const Var& x, Index columns) const {
+    const Index batch = problem_.batch();
+    if (field.network) return (*field.network)(concat({filled(x.value(), {batch, 1}, t), x, problem_.condition}, 1));
+    const Var value = field.function(t, x);
+    const Shape shape{batch, problem_.state() * columns};
+    require(value.shape() == shape || value.shape() == Shape{batch, problem_.state(), columns}, "[solve] the ", name,
+            " gave shape ", value.shape(), ", not ", shape);
+    return value.shape() == shape ? value : flatten(value);
+  }
+
+  const Problem& problem_;
+  Vars w_;
+  Vars h_;
+  Vars area_;
+};
 
 }  // namespace
 
-Trajectory solve_unfused(const Problem& problem, bool with_ends) {
-  const Tensor& like = problem.start.value();
-  const Index batch = like.shape()[0];
-  const Index size = like.shape()[1];
-  const Index channels = problem.fields.diffusion.layout().outputs() / size;
-  Var all_increments = problem.increments;
-  if (!all_increments.defined()) {
-    all_increments = like.empty_like({batch, problem.noise.steps(), channels});
-    backend_of(like).draw(problem.noise, problem.first_path, all_increments.value());
-  }
-  Vars increments;
-  split_steps(all_increments, increments);
+Var field_change(const Problem& problem, double time, const Var& state, double dt, const Var& dz) {
+  const TapeAlgebra algebra(problem, {});
+  return combine(dt, algebra.drift(problem.clock(time), state), 1,
+                 algebra.apply(algebra.diffusion(problem.clock(time), state), dz));
+}
 
-  Var state = problem.start;
-  Var probe = problem.start;
-  Var carry;
+Trajectory solve_unfused(const Problem& problem, bool with_ends) {
+  const Index size = problem.state();
+  const TapeAlgebra algebra(problem, problem.increments());
+  const Var state = problem.carries_probe ? slice(problem.start, 1, 0, size) : problem.start;
+  Stepper stepper(algebra, problem.solver, state,
+                  problem.carries_probe ? slice(problem.start, 1, size, 2 * size) : state);
   Vars outputs;
-  if (problem.outputs_start) outputs.push_back(state);
-  for (const Evaluation<double>& evaluation : problem.schedule) {
-    const Var input = concat({filled(like, {batch, 1}, evaluation.time), probe, problem.condition}, 1);
-    const Var drift = problem.fields.drift(input);
-    const Var diffusion = reshape(problem.fields.diffusion(input), {batch, size, channels});
-    for (int k = 0; k < evaluation.update_count; ++k) {
-      const Update<double>& update = evaluation.updates[k];
-      const Var noise = reshape(sum(diffusion * increments[update.step], 2), {batch, size});
-      if (update.state_drift != 0 || update.state_noise != 0) {
-        const Var change = weighted_sum({{1, carry}, {update.state_noise, noise}, {update.state_drift, drift}});
-        const Var next = state + change;
-        carry = change.detached() - (next.detached() - state.detached());
-        state = next;
-      }
-      probe = weighted_sum({{update.probe_state, state},
-                            {update.probe_probe, probe},
-                            {update.probe_noise, noise},
-                            {update.probe_drift, drift}});
-      if (update.output >= 0) outputs.push_back(state);
-    }
+  if (problem.saved.front()) outputs.push_back(state);
+  for (const Evaluation<double>& evaluation : problem.schedule()) {
+    stepper.advance(evaluation, [&](int /*point*/) { outputs.push_back(stepper.state); });
   }
-  Trajectory result{reshape(concat(outputs, 1), {batch, problem.points, size})};
-  if (with_ends) result.ends = concat({state.detached(), probe.detached()}, 0).value().view({2, batch, size});
+  if (problem.carries_probe) outputs.push_back(stepper.probe);
+  Trajectory result{reshape(concat(outputs, 1), {problem.batch(), problem.points(), size}), {}, Route::kUnfused};
+  if (with_ends)
+    result.ends =
+        concat({stepper.state.detached(), stepper.probe.detached()}, 0).value().view({2, problem.batch(), size});
   return result;
 }
 

@@ -120,12 +120,13 @@ class Predictor {
     const Var history = BatchSource(std::move(past), encoder_.device()).spread(batch).real;
     const Var start = encoder_.initial(flatten(slice(history, 1, 0, 1)));
     const Var state = solve(encoder_.fields, start, past_, Control::linear(history),
-                            {.save = Save::kLastPoint, .clock = stepping_.clock})
+                            {.save = Save::kLastPoint, .clock = stepping_.clock, .check_finite = false})
                           .values;
     const Control none = Control::from_increments(filled(start.value(), {batch, future_.steps(), 1}, 0));
-    const Var predicted =
-        slice(solve(decoder_, state, future_, none, {.readout = readout_, .clock = stepping_.clock}).values, 1, 1,
-              future_.points());
+    const Var predicted = slice(
+        solve(decoder_, state, future_, none, {.readout = readout_, .clock = stepping_.clock, .check_finite = false})
+            .values,
+        1, 1, future_.points());
     const double count = std::max(1.0, std::reduce(observed.begin(), observed.end(), 0.0));
     const auto constant = [&](std::vector<float>& values) {
       return Var(Tensor(Array(predicted.shape(), std::move(values)), encoder_.device()));

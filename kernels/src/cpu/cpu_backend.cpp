@@ -12,6 +12,7 @@
 #include <fusde/kernels/devices.hpp>
 
 #include "cpu/aligned.hpp"
+#include "cpu/flush_denormals.hpp"
 #include "cpu/map.hpp"
 #include "cpu/noise.hpp"
 #include "shared/elementwise.hpp"
@@ -151,6 +152,13 @@ void CpuBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Ten
   });
 }
 
+void CpuBackend::run(const UserKernel& kernel) {
+  threads_.parallel_for(kernel.tasks, [&](Index task) {
+    const FlushDenormals flush;
+    kernel.on_cpu(task);
+  });
+}
+
 void CpuBackend::descend(Descent descent, const DescentState& state, const Tensor& parameters, const Tensor& gradient) {
   with_type(parameters.dtype(), [&]<class T>(T) {
     if (*state.accepted.data<T>() == 0) return;
@@ -164,6 +172,10 @@ void CpuBackend::descend(Descent descent, const DescentState& state, const Tenso
 }  // namespace fusde::cpu
 
 namespace fusde {
+
+void map_on_host(MapOp op, std::span<float> values) {
+  cpu::map_range({op}, std::ssize(values), values.data(), values.data(), values.data());
+}
 
 DevicePtr cpu_device(int threads) { return std::make_shared<cpu::CpuBackend>(threads); }
 

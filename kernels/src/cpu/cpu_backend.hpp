@@ -29,6 +29,8 @@ class CpuBackend final : public Backend {
   void signature_backward(int depth, const Tensor& gradient, const Tensor& increments, const Tensor& signature,
                           const Tensor& cotangent) override;
 
+  void run(const UserKernel& kernel) override;
+
   ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
   SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
                                 GradientRequest request) override;

@@ -2,7 +2,7 @@
 
 #include <fusde/core/array.hpp>
 
-#include "shared/portable.hpp"
+#include <fusde/kernels/portable.hpp>
 
 namespace fusde::cpu {
 

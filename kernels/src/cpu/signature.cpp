@@ -31,7 +31,7 @@ namespace {
 HWY_EXPORT(sign_paths);
 
 // Groups of paths are tasks enough, so all the words form one chunk.
-void run(ThreadPool& threads, int depth, const SignatureJob& job) {
+void run_groups(ThreadPool& threads, int depth, const SignatureJob& job) {
   threads.parallel_for(job.paths / kSignaturePaths, [&](Index group) {
     HWY_DYNAMIC_DISPATCH(sign_paths)(depth, job, group * kSignaturePaths);
   });
@@ -40,13 +40,13 @@ void run(ThreadPool& threads, int depth, const SignatureJob& job) {
 }  // namespace
 
 void CpuBackend::signature(int depth, const Tensor& out, const Tensor& increments) {
-  run(threads_, depth, signature_job(depth, 1, increments, out));
+  run_groups(threads_, depth, signature_job(depth, 1, increments, out));
 }
 
 void CpuBackend::signature_backward(int depth, const Tensor& gradient, const Tensor& increments,
                                     const Tensor& signature, const Tensor& cotangent) {
   run_signature_backward(signature_job(depth, 1, increments, signature), gradient, cotangent,
-                         [&](const SignatureJob& job) { run(threads_, depth, job); });
+                         [&](const SignatureJob& job) { run_groups(threads_, depth, job); });
 }
 
 }  // namespace fusde::cpu

@@ -34,16 +34,10 @@ class TiledSolve {
         drift_(PackedNetwork::field(solve.drift, solve.state(), pass != Pass::kForward)),
         diffusion_(PackedNetwork::field(solve.diffusion, solve.state(), pass != Pass::kForward)),
         readout_(readout != nullptr ? std::optional(PackedNetwork::readout(*readout)) : std::nullopt),
-        program_{&drift_,
-                 &diffusion_,
-                 readout_ ? &*readout_ : nullptr,
-                 schedule_,
-                 solve.outputs_start,
-                 solve.state(),
-                 solve.conditions(),
-                 solve.channels(),
-                 solve.steps(),
-                 solve.points} {}
+        program_{&drift_,       &diffusion_,         readout_ ? &*readout_ : nullptr,
+                 schedule_,     solve.outputs_start, solve.carries_probe,
+                 solve.state(), solve.conditions(),  solve.channels(),
+                 solve.steps(), solve.points} {}
 
   const TileProgram& program() const { return program_; }
   Index tiles() const { return ceil_div(solve_.batch(), rows_); }

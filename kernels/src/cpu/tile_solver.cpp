@@ -35,10 +35,8 @@ class TileSolver {
     const TileMatrix state = memory_.values(program_.state, 1);
     const TileMatrix carry = memory_.values(program_.state);
     if (program_.readout != nullptr) readout_ = memory_.values(program_.readout->last().front().columns());
-    for (const TileMatrix& matrix : {state, probe_}) {
-      read_states(matrix.values, matrix.stride, tile_.start);
-      if constexpr (kDual) read_states(matrix.values + matrix.plane, matrix.stride, tile_.start_tangent);
-    }
+    read_start(state, 0);
+    read_start(probe_, probe_offset());
     if (program_.outputs_start) write_output(state, 0);
 
     for (Index index = 0; index < std::ssize(program_.schedule); ++index) {
@@ -56,6 +54,7 @@ class TileSolver {
         if (evaluation.updates[k].output >= 0) write_output(state, evaluation.updates[k].output);
       }
     }
+    if (program_.carries_probe) write_output(probe_, program_.points - 1);
     if (tile_.last_state != nullptr) {
       write_states(tile_.last_state, state);
       write_states(tile_.last_probe, probe_);
@@ -65,6 +64,7 @@ class TileSolver {
   void backward() {
     const TileMatrix state = memory_.cotangents(program_.state);
     const TileMatrix probe = memory_.cotangents(program_.state);
+    if (program_.carries_probe) add_output_cotangent(probe, program_.points - 1);
     for (Index index = std::ssize(program_.schedule); index-- > 0;) {
       const Evaluation<float>& evaluation = program_.schedule[index];
       for (int k = evaluation.update_count; k-- > 0;) {
@@ -82,7 +82,11 @@ class TileSolver {
       }
     }
     if (program_.outputs_start) add_output_cotangent(state, 0);
-    for (Index i = 0; i < memory_.stacked_rows() * width_; ++i) state.top[i] += probe.top[i];
+    if (program_.carries_probe) {
+      write_states(tile_.start_gradient + program_.state, probe);
+    } else {
+      for (Index i = 0; i < memory_.stacked_rows() * width_; ++i) state.top[i] += probe.top[i];
+    }
     write_states(tile_.start_gradient, state);
   }
 
@@ -116,12 +120,18 @@ class TileSolver {
     }
   }
 
-  void read_states(float* to, Index stride, const float* from) const {
-    copy_rows(tile_.rows, program_.state, to, stride, from, program_.state);
+  // Where the probe lies in a row of the start.
+  Index probe_offset() const { return program_.carries_probe ? program_.state : 0; }
+
+  void read_start(const TileMatrix& to, Index offset) const {
+    const Index stride = program_.state + probe_offset();
+    copy_rows(tile_.rows, program_.state, to.values, to.stride, tile_.start + offset, stride);
+    if constexpr (kDual)
+      copy_rows(tile_.rows, program_.state, to.values + to.plane, to.stride, tile_.start_tangent + offset, stride);
   }
 
   void write_states(float* to, const TileMatrix& from) const {
-    copy_rows(tile_.rows, program_.state, to, program_.state, reported_rows(from), from.stride);
+    copy_rows(tile_.rows, program_.state, to, program_.state + probe_offset(), reported_rows(from), from.stride);
   }
 
   void write_output(TileMatrix source, Index point) {

@@ -13,6 +13,7 @@ struct TileProgram {
   const PackedNetwork* readout;  ///< Null to output states.
   std::span<const Evaluation<float>> schedule;
   bool outputs_start;
+  bool carries_probe;
   Index state;
   Index conditions;
   Index channels;

@@ -15,7 +15,9 @@ class BackwardPass {
   FUSDE_FORMULA void run() {
     for (int index = block_.warp(); index < plan_.state_tiles; index += plan_.warps) {
       store_values(block_.tile(space_.state + index), Values<Number>{});
-      store_values(block_.tile(space_.probe_values + index), Values<Number>{});
+      Values<Number> probe{};
+      if (arguments_.probe_offset > 0) add_output_cotangent(probe, arguments_.points - 1, index);
+      store_values(block_.tile(space_.probe_values + index), probe);
     }
     int staged_step = arguments_.steps;
     for (int at = arguments_.evaluations - 1; at >= 0; --at) {
@@ -36,9 +38,14 @@ class BackwardPass {
       Values<Number> start = load_values<Number>(block_.tile(space_.state + index));
       const Values<Number> probe = load_values<Number>(block_.tile(space_.probe_values + index));
       if (arguments_.outputs_start) add_output_cotangent(start, 0, index);
+      const int stride = plan_.state + arguments_.probe_offset;
+      if (arguments_.probe_offset > 0) {
+        block_.write(arguments_.start_gradient + arguments_.probe_offset, stride, plan_.state, index, probe);
+      } else {
 #pragma unroll
-      for (int e = 0; e < kElements; ++e) start[e] = start[e] + probe[e];
-      block_.write(arguments_.start_gradient, plan_.state, plan_.state, index, start);
+        for (int e = 0; e < kElements; ++e) start[e] = start[e] + probe[e];
+      }
+      block_.write(arguments_.start_gradient, stride, plan_.state, index, start);
     }
   }
 

@@ -28,7 +28,8 @@ class BlockContext {
     __syncthreads();
     group_ = group;
     for (int index = warp(); index * kTile < plan.conditions; index += plan.warps) {
-      store_operand(tile(space.condition + index), split(read(arguments.condition, nullptr, plan.conditions, index)));
+      store_operand(tile(space.condition + index),
+                    split(read(arguments.condition, nullptr, plan.conditions, plan.conditions, 0, index)));
     }
   }
 
@@ -55,14 +56,16 @@ class BlockContext {
   /// Rows past the batch repeat its last path, so they stay finite. They are never written and have no cotangent.
   FUSDE_FORMULA Index source_path(int row) const { return in_batch(row) ? path(row) : arguments.batch - 1; }
 
-  /// Tile `index` of a [batch, size] matrix. Null tangents are zeros.
-  FUSDE_FORMULA Values<Number> read(const float* values, const float* tangents, int size, int index) const {
+  /// Tile `index` of the `size` columns from `offset` on, in a matrix with a row for each path. Null tangents are
+  /// zeros.
+  FUSDE_FORMULA Values<Number> read(const float* values, const float* tangents, int stride, int size, int offset,
+                                    int index) const {
     Values<Number> result{};
 #pragma unroll
     for (int e = 0; e < kElements; ++e) {
       const int column = index * kTile + column_of(e);
       if (column >= size) continue;
-      const Index at = source_path(row_of(e)) * size + column;
+      const Index at = source_path(row_of(e)) * stride + offset + column;
       part(result[e], 0) = values[at];
       if (kPlanes<Number> == 2 && tangents != nullptr) part(result[e], 1) = tangents[at];
     }

@@ -46,6 +46,11 @@ void CudaBackend::download(std::span<std::byte> to, const void* from) {
 
 void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its queued work"); }
 
+void CudaBackend::run(const UserKernel& kernel) {
+  kernel.on_gpu(stream_);
+  check(cudaGetLastError(), "launch a kernel");
+}
+
 DevicePtr open_backend() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);

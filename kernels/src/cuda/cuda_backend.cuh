@@ -9,7 +9,7 @@
 #include <fusde/core/error.hpp>
 #include <fusde/kernels/backend.hpp>
 
-#include "shared/portable.hpp"
+#include <fusde/kernels/portable.hpp>
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 
@@ -44,6 +44,8 @@ class CudaBackend final : public Backend {
   void signature(int depth, const Tensor& out, const Tensor& increments) override;
   void signature_backward(int depth, const Tensor& gradient, const Tensor& increments, const Tensor& signature,
                           const Tensor& cotangent) override;
+
+  void run(const UserKernel& kernel) override;
 
   ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
   SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,

@@ -14,8 +14,8 @@ class ForwardPass {
 
   FUSDE_FORMULA void run() const {
     for (int index = block_.warp(); index < plan_.state_tiles; index += plan_.warps) {
-      const Values<Number> start = block_.read(arguments_.start, arguments_.start_tangent, plan_.state, index);
-      keep(0, index, start, Values<Number>{}, start);
+      const Values<Number> start = read_start(0, index);
+      keep(0, index, start, Values<Number>{}, read_start(arguments_.probe_offset, index));
       if (arguments_.outputs_start) output(0, 0, index, start);
     }
     int pending_point = arguments_.outputs_start ? 0 : kNone;
@@ -38,6 +38,11 @@ class ForwardPass {
   }
 
  private:
+  FUSDE_FORMULA Values<Number> read_start(int offset, int index) const {
+    return block_.read(arguments_.start, arguments_.start_tangent, plan_.state + arguments_.probe_offset, plan_.state,
+                       offset, index);
+  }
+
   FUSDE_FORMULA Values<Number> head(const Field& field, int channel, int at, float time, int index) const {
     const Layer layer = field.layers[field.hidden_layers].head(channel);
     Values<Number> values = block_.dense(layer, block_.for_evaluation(space_.probe, at), time, index);
@@ -79,6 +84,7 @@ class ForwardPass {
   FUSDE_FORMULA void keep(int next, int index, const Values<Number>& state, const Values<Number>& carry,
                           const Values<Number>& probe) const {
     if (next == arguments_.evaluations) {
+      if (arguments_.probe_offset > 0) write_point(arguments_.points - 1, plan_.state, index, probe);
       if (arguments_.ends == nullptr) return;
       block_.write(arguments_.ends, plan_.state, plan_.state, index, state);
       block_.write(arguments_.ends + arguments_.batch * plan_.state, plan_.state, plan_.state, index, probe);

@@ -5,7 +5,7 @@
 
 #include <fusde/kernels/backend.hpp>
 
-#include "shared/portable.hpp"
+#include <fusde/kernels/portable.hpp>
 
 namespace fusde {
 

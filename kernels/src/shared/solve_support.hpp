@@ -5,7 +5,7 @@
 
 #include <fusde/kernels/backend.hpp>
 
-#include "shared/portable.hpp"
+#include <fusde/kernels/portable.hpp>
 
 namespace fusde {
 
@@ -39,8 +39,6 @@ struct DenseSource {
 /// For the last layer, this is the head of channel 0.
 DenseSource field_source(const MlpLayout& layout, int layer, Index state);
 DenseSource readout_source(const MlpLayout& layout);
-
-std::vector<Evaluation<float>> narrowed(const std::vector<Evaluation<double>>& schedule);
 
 /// Allocates all but the checkpoints, whose layout is the back end's.
 ForwardResult allocate_result(const FusedSolve& solve, ForwardRequest request);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -58,6 +59,24 @@ enum class Gradient { kConstant, kDifferentiable };
 /// The vector-Jacobian product of `outputs` and `cotangents` with respect to each of `inputs`. It is zero for an input
 /// that no output depends on. Outputs with an undefined cotangent are skipped.
 Vars vjp(const Vars& outputs, const Vars& cotangents, const Vars& inputs, Gradient kind = Gradient::kConstant);
+
+/// The same, but with the inputs taken as independent even where one was computed from another.
+Vars partial_vjp(const Vars& outputs, const Vars& cotangents, const Vars& inputs, Gradient kind = Gradient::kConstant);
+
+/// The outputs' derivatives along `tangents` of independent `inputs`. An undefined tangent is zero.
+Vars jvp(const Vars& outputs, const Vars& inputs, const Vars& tangents, Gradient kind = Gradient::kConstant);
+
+/// A moment in the order in which ops are recorded.
+class TapeMark {
+ public:
+  TapeMark();
+
+  /// Adds to `found` the tracked variables from before this moment that `outputs` have since been computed from.
+  void collect_inputs(const Vars& outputs, Vars& found) const;
+
+ private:
+  std::uint64_t number_;
+};
 
 /// The gradient of a one-element `output`.
 Vars grad(const Var& output, const Vars& inputs, Gradient kind = Gradient::kConstant);

@@ -54,6 +54,7 @@ struct Stepping {
   Solver solver = Solver::kMidpoint;
   Route route = Route::kFused;
   double reversible_tolerance = SolveOptions().reversible_tolerance;
+  GradientMode gradients = GradientMode::kBackpropagation;
 };
 
 /// Conditions are [batch, conditions], or undefined if the networks take none. Paths are [batch, points, channels].

@@ -77,7 +77,7 @@ void for_each_setting(Settings& s, const Visit& visit) {
   visit("noise", s.noise, "Channels of Brownian motion");
   visit("initial-noise", s.initial_noise, "Normal numbers that the initial state is made from");
   visit("activation", s.activation, "Of the hidden layers", kActivationNames);
-  visit("solver", s.solver, "For both generator and critic", kSolverNames);
+  visit("solver", s.solver, "For both generator and critic", kTableauSolverNames);
   visit("step-size", s.step_size, "Model time from one point to the next, on average");
   visit("scale-time", s.scale_time, "Show the networks time mapped to [-1, 1]");
   visit("loss", s.loss, "The objective after the warm start", kLossNames);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include <fusde/core/tensor.hpp>
@@ -82,6 +83,13 @@ struct DescentState {
   Tensor steps;     ///< One element: the accepted steps, this one included.
 };
 
+/// Code from outside the library, in both forms. A back end runs the one that suits it.
+struct UserKernel {
+  Index tasks;
+  std::function<void(Index task)> on_cpu;
+  std::function<void(void* cuda_stream)> on_gpu;
+};
+
 inline constexpr int kMaxSignatureDepth = 6;
 inline constexpr Index kSignaturePaths = 16;
 
@@ -111,6 +119,8 @@ class Backend : public Device {
   virtual void signature_backward(int depth, const Tensor& gradient, const Tensor& increments, const Tensor& signature,
                                   const Tensor& cotangent) = 0;
 
+  virtual void run(const UserKernel& kernel) = 0;
+
   virtual ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) = 0;
   /// The vector-Jacobian product with `cotangent`, [batch, points, state].
   virtual SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
@@ -127,6 +137,9 @@ inline Backend& backend_of(const Tensor& tensor) { return dynamic_cast<Backend&>
 
 /// A tensor of the given shape, with `like`'s type and device, that holds `value` everywhere.
 Tensor filled(const Tensor& like, Shape shape, double value);
+
+/// An op of one operand, in place, with the CPU's vector instructions.
+void map_on_host(MapOp op, std::span<float> values);
 
 /// Overwrites `to` with the numbers of `from`, which has as many.
 void assign(const Tensor& to, const Tensor& from);

@@ -29,6 +29,9 @@ struct FusedSolve {
   std::vector<Evaluation<double>> schedule;
   bool outputs_start = true;  ///< Whether output point 0 is the start.
   Index points = 0;
+  /// Lets a reversible solve go on from an earlier one: each row of `start` is a state and then a probe, and the last
+  /// output point is the last probe.
+  bool carries_probe = false;
 
   Index batch() const { return start.shape()[0]; }
   Index state() const { return drift.layout.outputs(); }
@@ -36,6 +39,8 @@ struct FusedSolve {
   Index channels() const { return diffusion.layout.outputs() / state(); }
   Index steps() const { return increments.defined() ? increments.shape()[1] : noise.steps(); }
 };
+
+std::vector<Evaluation<float>> narrowed(const std::vector<Evaluation<double>>& schedule);
 
 struct ForwardRequest {
   const FusedNetwork* readout = nullptr;  ///< One affine layer, applied to each output point.

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <unordered_map>
 #include <vector>
 
-#include <fusde/core/tensor.hpp>
+#include <fusde/autodiff/tape.hpp>
 #include <fusde/kernels/noise_plan.hpp>
+#include <fusde/sde/solver.hpp>
 #include <fusde/sde/time_grid.hpp>
 
 namespace fusde {
@@ -14,41 +16,119 @@ namespace fusde {
 struct PathRange {
   std::uint64_t first = 0;
   Index count = 0;
+
+  bool operator==(const PathRange&) const = default;
 };
 
-/// Exact Brownian increments over any intervals, for any number of paths (Kidger, Foster, Li and Lyons, 2021). It holds
-/// only intervals and seeds; devices draw the numbers from the plans it makes.
+/// What drives each step. Areas that were not asked for are undefined.
+struct Increments {
+  Var w;     ///< [paths, steps, channels]
+  Var h;     ///< The space-time Levy area, `mean(W - W_start) - w / 2`, which is N(0, length / 12).
+  Var area;  ///< [paths, steps, channels, channels], antisymmetric.
+};
+
+/// All that a device needs to draw the increments over some steps, for any paths.
+struct BrownianPlan {
+  Index channels = 0;
+  LevyArea levy_area = LevyArea::kNone;
+  std::vector<double> mixing;  ///< The Cholesky factor of the channels' correlation; empty if they are independent.
+  NoisePlan w;
+  NoisePlan h;
+  NoisePlan area;
+  std::vector<double> lengths;  ///< Of the steps, for the full area.
+
+  Increments draw(PathRange paths, const DevicePtr& device, DType dtype = DType::kFloat32) const;
+  /// The given steps, in the given order.
+  BrownianPlan select(const std::vector<Index>& steps) const;
+  /// Adds the full area and the correlation to independent increments.
+  Increments complete(Increments increments, PathRange paths) const;
+};
+
+struct BrownianOptions {
+  /// Values inside a step of the grid differ with and without the space-time area.
+  LevyArea levy_area = LevyArea::kNone;
+  std::vector<double> correlation;  ///< Row-major [channels, channels], or empty.
+  /// If positive, steps are only ever halved, until no longer than this, and query times move to the nearest division.
+  /// The path then does not depend on the order of queries.
+  double tolerance = 0;
+  Index cache_size = 64;  ///< The most intervals whose values `query` keeps on the device.
+};
+
+/// Exact Brownian increments over any intervals, for any number of paths (Kidger, Foster, Li and Lyons, 2021): a forest
+/// of intervals and seeds, from which devices draw the numbers.
 ///
-/// Each step of the grid is an independent root, so queries on the grid change nothing and may come from any thread.
-/// A query that ends inside a step splits it by a Brownian bridge. All answers stay consistent with each other, but
-/// values inside a step depend on the order of those queries, which must not run concurrently.
+/// Each step of the grid is an independent root, so a grid near the solver's steps makes every query cheap, and plans
+/// on it change nothing and may come from any thread. A query that ends inside a step splits it by a Brownian bridge.
+/// All answers stay consistent with each other, but values inside a step depend on the order of those queries.
 class BrownianInterval {
  public:
-  BrownianInterval(TimeGrid grid, Index channels, Seed seed);
+  BrownianInterval(TimeGrid grid, Index channels, Seed seed, const BrownianOptions& options = {});
 
-  Index channels() const { return channels_; }
+  Index channels() const { return blank_.channels; }
+  LevyArea levy_area() const { return blank_.levy_area; }
 
-  /// One step of the plan for each step of `times`.
-  NoisePlan plan(const TimeGrid& times);
+  BrownianPlan plan(const TimeGrid& times);
   /// [paths, steps, channels]
   Tensor increments(const TimeGrid& times, PathRange paths, const DevicePtr& device, DType dtype = DType::kFloat32);
+  /// One step, from `from` to `to`, which may be equal. Neighbouring queries share work through a cache, so a sweep in
+  /// either direction costs the same for each query however long it is. The results must not be written to.
+  Increments query(double from, double to, PathRange paths, const DevicePtr& device, DType dtype = DType::kFloat32);
 
  private:
   struct Node {
     double begin;
     double end;
     Seed seed;
+    Index parent = -1;
     Index left = -1;  ///< The right child follows it. Negative in a leaf.
   };
 
-  void add_terms(Index step, double from, double to, NoisePlan& plan);
-  void split_at(Index root, double time, double query_length);
+  /// A linear function of a node's W and H.
+  struct Weights {
+    double w;
+    double h;
+  };
+
+  /// A child's W and H in terms of its parent's and of two normals.
+  struct Bridge {
+    Weights of_w;
+    Weights of_h;
+    Weights of_x;
+    Weights of_z;
+  };
+
+  struct Cached {
+    Index node;
+    Increments values;
+  };
+
+  Node cell(Index step) const;
+  Index root(Index step);
+  double placed(double time) const;
+  Index climb(Index step, double from, double to);
+  void split_at(Index start, double time, double query_length);
+  Bridge bridge(Index child) const;
+  static Weights share_of_h(double begin, double end, double from, double to);
+  static void add_root_terms(const Node& node, Weights weights, NoisePlan& plan);
+  static void add_bridge_terms(const Node& node, Weights normals, NoisePlan& plan);
+  Weights pull_up(Index at, double from, double to, bool for_h, NoisePlan& plan) const;
+  void add_step(double from, double to, BrownianPlan& plan);
+  void add_area_step(double from, double to, BrownianPlan& plan) const;
+  const Increments& values_of(Index node);
 
   TimeGrid grid_;
-  Index channels_;
   Seed seed_;
+  double tolerance_;
+  Index cache_size_;
+  BrownianPlan blank_;
   std::unordered_map<Index, Index> roots_;  ///< From a step to its node, for the steps that have been split.
   std::vector<Node> nodes_;
+  Index last_node_ = -1;
+
+  PathRange cached_paths_;
+  Tensor cached_like_;
+  std::list<Cached> cache_;  ///< The most recently used first.
+  std::unordered_map<Index, std::list<Cached>::iterator> cache_index_;
 };
 
 /// [paths, channels] standard normals, independent of any BrownianInterval with another seed.

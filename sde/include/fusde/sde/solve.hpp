@@ -4,44 +4,63 @@
 #include <optional>
 #include <string_view>
 
-#include <fusde/autodiff/mlp.hpp>
 #include <fusde/sde/control.hpp>
-#include <fusde/sde/solver.hpp>
+#include <fusde/sde/equation.hpp>
 
 namespace fusde {
 
-/// `dx = drift dt + diffusion dz`. Both networks take [time, state, condition]. The diffusion's output is a row-major
-/// [state, channels] matrix.
-struct NeuralFields {
-  Mlp drift;
-  Mlp diffusion;
-};
-
-/// The fused route is one kernel and one tape node for the whole solve. Its unfused twin is made of ordinary tape ops.
+/// The fused route is one kernel and one tape node for a whole solve. Its unfused twin is made of ordinary tape ops.
 enum class Route { kFused, kUnfused };
 inline constexpr std::array<std::string_view, 2> kRouteNames{"fused", "unfused"};
+
+enum class Save { kEveryPoint, kLastPoint };
+
+enum class GradientMode {
+  /// Exact for the discrete solve. Past the memory budget it keeps checkpoints, and solves again between them.
+  kBackpropagation,
+  /// Exact too, in constant memory, by running reversible Heun backwards.
+  kReversible,
+  /// Solves the Stratonovich adjoint equation backwards on the same noise. Approximate, and of first order only.
+  kContinuousAdjoint,
+};
+
+/// A step is accepted if one step and two half steps differ, on every path, by less than `absolute + relative |x|` in
+/// root mean square.
+struct Tolerances {
+  double relative = 1e-3;
+  double absolute = 1e-4;
+};
 
 struct SolveOptions {
   Solver solver = Solver::kMidpoint;
   Save save = Save::kEveryPoint;
-  Var condition;               ///< [batch, conditions], if the fields take one.
+  Var condition;               ///< [batch, conditions], if MLP fields take one.
   std::optional<Mlp> readout;  ///< Applied to each saved state.
   Clock clock;
-  /// The fused route takes float32, up to 16 hidden layers and a constant condition. Anything else goes unfused.
+  /// docs/solving.md says what can be fused. Anything else goes unfused.
   Route route = Route::kFused;
   /// Reversible Heun throws NumericalError if its two states end further apart than this fraction of their size.
   /// Infinity turns off the check, and with it a wait for the device.
   double reversible_tolerance = 0.25;
+  /// Throws NumericalError, with the path and the step, if the state stops being finite. It waits for the device.
+  bool check_finite = true;
+  GradientMode gradients = GradientMode::kBackpropagation;
+  /// For what backpropagation stores. With fields that are functions, that size is an estimate.
+  Index memory_budget = Index{2} << 30;
+  /// The longest step; by default, one step to each output time. With `adaptive`, the first step to try.
+  std::optional<double> step;
+  std::optional<Tolerances> adaptive;
 };
 
 struct Solution {
   Var values;   ///< [batch, points, size], or [batch, size] for Save::kLastPoint.
   Route route;  ///< The one that ran.
+  Index steps = 0;
+  Index rejected_steps = 0;
 };
 
-/// Takes one step for each step of `times`, from `start`, [batch, state]. Gradients of any order are exact for the
-/// discrete solve.
-Solution solve(const NeuralFields& fields, const Var& start, const TimeGrid& times, const Control& control,
+/// Solves from `start`, [batch, state], at the first of `times`, and steps exactly to each of the others.
+Solution solve(const Equation& equation, const Var& start, const TimeGrid& times, const Control& control,
                const SolveOptions& options = {});
 
 }  // namespace fusde

@@ -1,0 +1,286 @@
+// Gradients in bounded memory. The solve is one tape node, whose rules solve a stretch of steps again, differentiate
+// that stretch and let it go. Each stretch takes the best route, so with MLP fields every pass is a fused kernel.
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <utility>
+
+#include <fusde/autodiff/ops.hpp>
+#include <fusde/core/error.hpp>
+
+#include "problem.hpp"
+
+namespace fusde {
+namespace {
+
+// The node's inputs. Then come the tracked variables that the fields use and, for the backward node, the cotangent.
+enum Input { kStart, kIncrements, kCaptured };
+
+constexpr double kReconstructionTolerance = 1e-2;
+
+// Writes `part` into `whole` along the second axis.
+void place(const Tensor& whole, Index first, const Var& part) {
+  const Index row = whole.count() / whole.shape()[0];
+  const Index size = part.value().count() / whole.shape()[0];
+  backend_of(whole).copy({whole.shape()[0], 1, size}, whole, {first * (row / whole.shape()[1]), row, 0}, part.value(),
+                         {0, size, 0});
+}
+
+Var zeros_like(const Var& x) { return filled(x.value(), x.shape(), 0); }
+
+double norm(const Var& x) { return std::sqrt(sum(square(x.detached())).value().item()); }
+
+class Segments {
+ public:
+  Segments(Problem problem, GradientMode mode, Index length)
+      : problem_(std::move(problem)), mode_(mode), length_(length) {
+    problem_.start = problem_.start.detached();
+    problem_.supplied.w = problem_.supplied.w.detached();
+    first_points_.push_back(0);
+    for (Index k = 0; k < count(); ++k) {
+      first_points_.push_back(first_points_.back() + std::count(problem_.saved.begin() + first(k) + 1,
+                                                                problem_.saved.begin() + end(k) + 1, true));
+    }
+  }
+
+  Index count() const { return ceil_div(problem_.steps(), length_); }
+  const Var& last_state() const { return last_state_; }
+
+  // The outputs after the start. Finds the tracked variables that the fields use.
+  Trajectory forward(Vars& captured) {
+    Trajectory result{problem_.start.value().empty_like({problem_.batch(), first_points_.back(), problem_.state()})};
+    last_state_ = problem_.start;
+    for (Index k = 0; k < count(); ++k) {
+      if (mode_ == GradientMode::kBackpropagation) checkpoints_.push_back(last_state_);
+      const TapeMark mark;
+      const Trajectory part = integrate(problem_.part(first(k), end(k), last_state_));
+      mark.collect_inputs({part.outputs}, captured);
+      const auto [outputs, next] = divide(part.outputs.detached(), points(k));
+      place(result.outputs.value(), first_points_[k], outputs);
+      last_state_ = clone(next.value());
+      result.route = part.route;
+    }
+    captured_ = captured;
+    outputs_ = result.outputs;
+    return result;
+  }
+
+  // The inputs' gradients for one cotangent. With `tangents` of the inputs, it gives those gradients' derivatives
+  // instead, and then the outputs'.
+  Vars backward(const std::vector<bool>& needed, const Var& cotangent, const Vars& tangents = {}) const {
+    const bool second = !tangents.empty();
+    Sweep sweep(*this, needed, tangents);
+    Vars moved{second && tangents[kStart].defined() ? tangents[kStart] : zeros_like(problem_.start)};
+    const Tensor output_tangents = second ? cotangent.value().empty_like(cotangent.shape()) : Tensor();
+    const bool reversible = mode_ == GradientMode::kReversible;
+    sweep.state = problem_.start;
+    for (Index k = 0; second && k < count(); ++k) {
+      const Piece piece = sweep.piece(k, sweep.state, false);
+      const Vars along = jvp({piece.outputs, piece.end}, piece.inputs, sweep.tangents_for(k, moved.back()));
+      place(output_tangents, first_points_[k], along[0]);
+      sweep.state = piece.end.detached();
+      if (reversible) moved.clear();
+      moved.push_back(along[1]);
+    }
+
+    Var adjoint = zeros_like(problem_.start);
+    Var adjoint_tangent = adjoint;
+    sweep.state = last_state_;
+    for (Index k = count(); k-- > 0;) {
+      if (reversible) {
+        const Piece undone = sweep.piece(k, sweep.state, true);
+        if (second) moved.back() = jvp({undone.end}, undone.inputs, sweep.tangents_for(k, moved.back())).front();
+        sweep.state = undone.end.detached();
+      }
+      const Piece piece = sweep.piece(k, reversible ? sweep.state : checkpoints_[k], false);
+      Vars gradients = partial_vjp({piece.outputs, piece.end},
+                                   {slice(cotangent, 1, first_points_[k], first_points_[k + 1]), adjoint}, piece.inputs,
+                                   second ? Gradient::kDifferentiable : Gradient::kConstant);
+      adjoint = gradients.front().detached();
+      if (second) {
+        Vars weights = sweep.tangents_for(k, reversible ? moved.back() : moved[k]);
+        gradients.push_back(piece.end);
+        weights.push_back(adjoint_tangent);
+        gradients = partial_vjp(gradients, weights, piece.inputs);
+        adjoint_tangent = gradients.front();
+      }
+      sweep.add(first(k), gradients);
+    }
+    if (reversible) check_reconstruction(sweep.state);
+    Vars results = sweep.totals;
+    results[kStart] = second ? adjoint_tangent : adjoint;
+    if (second) results.emplace_back(output_tangents);
+    return results;
+  }
+
+  // The midpoint rule, backwards, on the state together with its adjoint.
+  Vars continuous_adjoint(const std::vector<bool>& needed, const Var& cotangent) const {
+    Sweep sweep(*this, needed, {});
+    Var state;
+    Var adjoint = filled(cotangent.value(), {problem_.batch(), problem_.state()}, 0);
+    Index point = first_points_.back();
+    const auto at_point = [&](const Var& all) { return flatten(slice(all, 1, point, point + 1)); };
+    for (Index step = problem_.steps(); step-- > 0;) {
+      if (problem_.saved[step + 1]) {
+        --point;
+        state = at_point(outputs_);
+        adjoint = adjoint + at_point(cotangent);
+      }
+      const double dt = problem_.times[step + 1] - problem_.times[step];
+      const Var dz = Var::leaf(flatten(problem_.part(step, step + 1, problem_.start).increments().w).value());
+      const auto pull = [&](double time, const Var& x, const Var& a, bool with_parameters) {
+        const Var at = Var::leaf(x.value());
+        const Var change = field_change(problem_, time, at, dt, dz);
+        return std::pair(change.detached(),
+                         partial_vjp({change}, {a}, with_parameters ? sweep.inputs_with(at, dz) : Vars{at}));
+      };
+      const auto [change, slopes] = pull(problem_.times[step + 1], state, adjoint, false);
+      const auto [middle_change, gradients] = pull(problem_.times[step + 1] - dt / 2, combine(1, state, -0.5, change),
+                                                   combine(1, adjoint, 0.5, slopes[0]), true);
+      state = state - middle_change;
+      adjoint = adjoint + gradients[0];
+      sweep.add(step, gradients);
+    }
+    sweep.totals[kStart] = pad(adjoint, 1, 0, problem_.start.shape()[1] - problem_.state());
+    return sweep.totals;
+  }
+
+ private:
+  struct Piece {
+    Vars inputs;
+    Var outputs;
+    Var end;
+  };
+
+  // One pass over the stretches, which differentiates only in the inputs that matter to it.
+  struct Sweep {
+    Sweep(const Segments& owner, const std::vector<bool>& needed, Vars tangents)
+        : owner(owner), tangents(std::move(tangents)), totals(kCaptured + owner.captured_.size()) {
+      for (std::size_t i = kIncrements; i < totals.size(); ++i) {
+        if (needed[i] || (!this->tangents.empty() && this->tangents[i].defined())) active.push_back(i);
+      }
+      if (!active.empty() && active.front() == kIncrements) totals[kIncrements] = zeros_like(owner.problem_.supplied.w);
+    }
+
+    Vars inputs_with(const Var& start, const Var& increments) const {
+      Vars inputs{start};
+      for (const std::size_t i : active)
+        inputs.push_back(i == kIncrements ? increments : owner.captured_[i - kCaptured]);
+      return inputs;
+    }
+
+    Vars tangents_for(Index k, const Var& of_start) const {
+      Vars result{of_start};
+      for (const std::size_t i : active) {
+        result.push_back(i == kIncrements && tangents[i].defined() ? slice(tangents[i], 1, owner.first(k), owner.end(k))
+                                                                   : tangents[i]);
+      }
+      return result;
+    }
+
+    Piece piece(Index k, const Var& from, bool undo) const {
+      Problem part = owner.problem_.part(owner.first(k), owner.end(k), Var::leaf(from.value()), undo);
+      Var increments;
+      if (totals[kIncrements].defined()) {
+        increments = Var::leaf(slice(owner.problem_.supplied.w, 1, owner.first(k), owner.end(k)).value());
+        std::vector<Index> order(part.steps());
+        for (Index i = 0; i < part.steps(); ++i) order[i] = undo ? part.steps() - 1 - i : i;
+        part.supplied.w = take(increments, 1, std::move(order));
+      }
+      const auto [outputs, end] = owner.divide(integrate(part).outputs, undo ? 0 : owner.points(k));
+      return {inputs_with(part.start, increments), outputs, end};
+    }
+
+    void add(Index first_step, const Vars& gradients) {
+      for (std::size_t at = 0; at < active.size(); ++at) {
+        Var& total = totals[active[at]];
+        if (active[at] == kIncrements) {
+          place(total.value(), first_step, gradients[at + 1]);
+        } else {
+          total = total.defined() ? total + gradients[at + 1] : gradients[at + 1];
+        }
+      }
+    }
+
+    const Segments& owner;
+    Vars tangents;
+    Vars totals;
+    std::vector<std::size_t> active;
+    Var state;
+  };
+
+  Index first(Index k) const { return k * length_; }
+  Index end(Index k) const { return std::min(problem_.steps(), (k + 1) * length_); }
+  Index points(Index k) const { return first_points_[k + 1] - first_points_[k]; }
+
+  // A stretch's own outputs, and what the next one starts from.
+  std::pair<Var, Var> divide(const Var& all, Index points) const {
+    const Index total = all.shape()[1];
+    return {slice(all, 1, 0, points), flatten(slice(all, 1, total - (problem_.carries_probe ? 2 : 1), total))};
+  }
+
+  void check_reconstruction(const Var& start) const {
+    const double error = norm(start - problem_.start) / std::max(norm(problem_.start), norm(last_state_));
+    require<NumericalError>(error <= kReconstructionTolerance || norm(start) == 0,
+                            "reversible Heun, run backwards, missed the start by ", 100 * error,
+                            "%, so its gradient would be wrong; use backpropagation");
+  }
+
+  Problem problem_;
+  GradientMode mode_;
+  Index length_;
+  std::vector<Index> first_points_;
+  Vars captured_;
+  Vars checkpoints_;
+  Var last_state_;
+  Var outputs_;
+};
+
+// As for the fused solve, the cotangents of the gradients go in as tangents of the inputs.
+Vars double_backward(const Segments& segments, GradientMode mode, const RuleContext& context) {
+  require(mode != GradientMode::kContinuousAdjoint,
+          "the continuous adjoint cannot be differentiated again; use backpropagation or the reversible mode");
+  require(std::ranges::none_of(context.inputs, &Var::tracked),
+          "a third derivative needs backpropagation within its memory budget");
+  return segments.backward(context.needed, context.inputs.back(), context.cotangents);
+}
+
+}  // namespace
+
+Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length) {
+  const Var start = problem.start;
+  const Shape point_shape{problem.batch(), 1, problem.state()};
+  const bool outputs_start = problem.saved.front();
+  problem.carries_probe = problem.solver == Solver::kReversibleHeun;
+  if (problem.carries_probe) problem.start = concat({start, start}, 1);
+  Vars inputs{problem.start, problem.supplied.w};
+  const bool carries_probe = problem.carries_probe;
+  const auto segments = std::make_shared<Segments>(std::move(problem), mode, length);
+  Vars captured;
+  Trajectory result = segments->forward(captured);
+  inputs.insert(inputs.end(), captured.begin(), captured.end());
+
+  result.outputs = record(std::move(inputs), result.outputs.value(), [segments, mode](const RuleContext& context) {
+    const Var& cotangent = context.cotangents[0];
+    std::vector<Tensor> gradients;
+    for (const Var& gradient : mode == GradientMode::kContinuousAdjoint
+                                   ? segments->continuous_adjoint(context.needed, cotangent.detached())
+                                   : segments->backward(context.needed, cotangent.detached())) {
+      gradients.push_back(gradient.value());
+    }
+    Vars operands = context.inputs;
+    operands.push_back(cotangent);
+    return record(std::move(operands), gradients,
+                  [segments, mode](const RuleContext& outer) { return double_backward(*segments, mode, outer); });
+  });
+  if (outputs_start) result.outputs = concat({reshape(start, point_shape), result.outputs}, 1);
+  if (carries_probe) {
+    const Var& last = segments->last_state();
+    const Index size = point_shape[2];
+    result.ends =
+        concat({slice(last, 1, 0, size), slice(last, 1, size, 2 * size)}, 0).value().view({2, point_shape[0], size});
+  }
+  return result;
+}
+
+}  // namespace fusde
