@@ -47,6 +47,7 @@ def time_peer(peer: str, device: str, rows: list[tuple[str, dict[str, int]]]) ->
 
 def time_fusde(program: Path, pattern: str) -> tuple[dict[str, str], dict[str, list[dict]]]:
     flags = [f"--benchmark_filter={pattern}", f"--benchmark_repetitions={REPEATS}", "--benchmark_format=json"]
+    flags.append("--benchmark_min_time=0.15")
     output = subprocess.run([program, *flags], check=True, stdout=subprocess.PIPE).stdout
     if not output:
         sys.exit(f"no benchmark matches {pattern}")

@@ -1,6 +1,5 @@
 // Times OP/WORKLOAD/DEVICE/BATCH through the public API, in wall time. docs/performance.md defines the operations.
 
-#include <iostream>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,7 +10,8 @@
 #include <fusde/core/error.hpp>
 #include <fusde/gan/losses.hpp>
 #include <fusde/gan/model.hpp>
-#include <fusde/kernels/devices.hpp>
+
+#include "benchmarks.hpp"
 
 namespace fusde {
 namespace {
@@ -103,7 +103,9 @@ void time_operation(benchmark::State& state, Operation operation, const Workload
   }
 }
 
-void register_benchmarks(const DevicePtr& device) {
+}  // namespace
+
+void register_gan_benchmarks(const DevicePtr& device) {
   benchmark::AddCustomContext(device->name(), device->description());
   for (const auto& [name, operation] : {std::pair<const char*, Operation>{"sample", &Operations::sample},
                                         {"generator_step", &Operations::generator_step},
@@ -120,19 +122,4 @@ void register_benchmarks(const DevicePtr& device) {
   }
 }
 
-}  // namespace
 }  // namespace fusde
-
-int main(int argc, char** argv) try {
-  benchmark::Initialize(&argc, argv);
-  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  fusde::register_benchmarks(fusde::cpu_device());
-  if (const fusde::DevicePtr best = fusde::open_device("auto"); best->name() == "cuda")
-    fusde::register_benchmarks(best);
-  benchmark::RunSpecifiedBenchmarks();
-  benchmark::Shutdown();
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "fusde_bench: " << error.what() << '\n';
-  return 1;
-}

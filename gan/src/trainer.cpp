@@ -20,8 +20,10 @@ enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiv
 
 constexpr Index kValidations = 20;
 constexpr Index kMaxRollbacks = 4;
-// Scores this close are within the validation set's noise, and the longer-trained generator wins.
-constexpr double kScoreTolerance = 1.03;
+constexpr double kFitTolerance = 1.25;
+
+// Scores within this ratio are within the validation set's noise, and the longer-trained generator wins.
+double score_tolerance(Index paths) { return 1 + std::max(0.03, 1 / std::sqrt(static_cast<double>(paths))); }
 
 const Dataset& checked(const Dataset& data, const Split& split) {
   data.check();
@@ -141,7 +143,7 @@ class Trainer::Run {
       const Batch real = train_.draw(split_seed(seed, 3 * draw + 2), resample);
       chance += statistics_.distance(real.real, real.condition);
     }
-    return own <= chance;
+    return own <= kFitTolerance * chance;
   }
 
   Var generate(const Batch& batch, Seed seed) const {
@@ -193,7 +195,7 @@ class Trainer::Run {
 
     double lowest = std::numeric_limits<double>::infinity();
     for (const Validation& earlier : status_.history) lowest = std::min(lowest, earlier.score);
-    if (!settings_.keep_best || score <= kScoreTolerance * lowest) {
+    if (!settings_.keep_best || score <= score_tolerance(validation_.data().paths()) * lowest) {
       for (std::size_t i = 0; i < best_.size(); ++i) assign(best_[i].value(), average_.values()[i].value());
       status_.best_step = status_.step;
     }

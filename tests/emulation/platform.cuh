@@ -67,29 +67,6 @@ inline uint4 curand4(curandStatePhilox4_32_10_t* state) {
   return {words[0], words[1], words[2], words[3]};
 }
 
-namespace cub {
-
-/// As in CUB, only thread 0 gets the sum, and the storage needs a barrier before it is used again.
-template <class T, int kThreads>
-class BlockReduce {
- public:
-  using TempStorage = std::array<T, kThreads>;
-  explicit BlockReduce(TempStorage& storage) : storage_(storage) {}
-
-  T Sum(T value) {
-    storage_[threadIdx.x] = value;
-    __syncthreads();
-    T sum = threadIdx.x == 0 ? 0 : NAN;
-    for (const T term : storage_) sum += term;
-    return sum;
-  }
-
- private:
-  TempStorage& storage_;
-};
-
-}  // namespace cub
-
 // The runtime.
 
 enum cudaError_t {
@@ -154,6 +131,9 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
                                const Arguments&... arguments) {
   return run_grid(*config, reinterpret_cast<const void*>(kernel), [&] { kernel(arguments...); });
 }
+
+inline int nvtxRangePushA(const char* /*name*/) { return 0; }
+inline int nvtxRangePop() { return 0; }
 
 // cuBLAS.
 

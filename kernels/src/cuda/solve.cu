@@ -9,6 +9,14 @@ namespace {
 constexpr Index kSlotFloats = sizeof(Slot) / sizeof(float);
 static_assert(sizeof(SolveArguments) <= 4096, "kernel arguments are limited to 4 KiB");
 
+// Names the enclosed work in a profiler's timeline.
+struct ProfilerRange {
+  explicit ProfilerRange(const char* name) { nvtxRangePushA(name); }
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+  ~ProfilerRange() { nvtxRangePop(); }
+};
+
 class SolveLauncher {
  public:
   SolveLauncher(CudaBackend& backend, const FusedSolve& solve, int planes, const FusedNetwork* readout = nullptr)
@@ -116,7 +124,8 @@ class SolveLauncher {
 }  // namespace
 
 ForwardResult CudaBackend::solve_forward(const FusedSolve& solve, ForwardRequest request) {
-  SolveLauncher launcher(*this, solve, 1, request.readout);
+  const ProfilerRange range("fusde forward");
+SolveLauncher launcher(*this, solve, 1, request.readout);
   ForwardResult result = allocate_result(solve, request);
   if (request.checkpoints) result.checkpoints = launcher.allocate_checkpoints();
   launcher.forward(result);
@@ -125,14 +134,16 @@ ForwardResult CudaBackend::solve_forward(const FusedSolve& solve, ForwardRequest
 
 SolveGradients CudaBackend::solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
                                            GradientRequest request) {
-  SolveGradients gradients = allocate_gradients(solve, request);
+  const ProfilerRange range("fusde backward");
+SolveGradients gradients = allocate_gradients(solve, request);
   SolveLauncher(*this, solve, 1).backward(checkpoints, cotangent, gradients);
   return gradients;
 }
 
 DualResult CudaBackend::solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
                                    GradientRequest request) {
-  SolveLauncher launcher(*this, solve, 2);
+  const ProfilerRange range("fusde double backward");
+SolveLauncher launcher(*this, solve, 2);
   launcher.set_tangents(tangents);
   DualResult result = allocate_dual_result(solve, request);
   const Tensor checkpoints = launcher.allocate_checkpoints();

@@ -1,6 +1,8 @@
 #include <numeric>
 #include <vector>
 
+#include <block_reduce.cuh>
+
 #include "cuda/cuda_backend.cuh"
 #include "cuda/noise.cuh"
 #include "shared/elementwise.hpp"

@@ -5,8 +5,9 @@
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <curand_kernel.h>
+#include <nvtx3/nvToolsExt.h>
 
-#include <cub/block/block_reduce.cuh>
+
 
 #define FUSDE_CUDA_NAMESPACE cuda
 

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <fusde/core/device.hpp>
+
+namespace fusde {
+
+void register_gan_benchmarks(const DevicePtr& device);
+void register_sde_benchmarks();
+
+}  // namespace fusde

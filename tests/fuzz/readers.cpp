@@ -1,0 +1,39 @@
+// The libFuzzer target for the reader that FUSDE_FUZZ names: npy, safetensors or table. scripts/fuzz builds it.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+
+#include <fusde/core/error.hpp>
+#include <fusde/core/npy.hpp>
+#include <fusde/core/safetensors.hpp>
+
+#include "data_input.hpp"
+
+// A reader may refuse its input. Any other exception, and any sanitizer's finding, is a fault.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) try {
+  using namespace fusde;
+  static const char* const chosen = std::getenv("FUSDE_FUZZ");
+  static const std::string reader = chosen != nullptr ? chosen : "table";
+  static const int file = memfd_create("input", 0);
+  static const std::string path = message("/proc/self/fd/", file);
+  if (ftruncate(file, 0) != 0 || pwrite(file, bytes, size, 0) != static_cast<ssize_t>(size)) std::abort();
+  if (reader == "npy") {
+    read_npy(path);
+  } else if (reader == "safetensors") {
+    read_safetensors(path);
+  } else {
+    cli::DataOptions options{.files = {path}};
+    if (size % 2 == 0) options.window = 2;
+    if (size % 3 == 0) options.clock = cli::RowClock::kTime;
+    if (size % 5 == 0) options.id = "site";
+    cli::summary_json(cli::load_data(options));
+  }
+  return 0;
+} catch (const fusde::FileError&) {
+  return 0;
+} catch (const std::invalid_argument&) {
+  return 0;
+}
