@@ -30,7 +30,9 @@ def heston(real: np.ndarray, fake: np.ndarray) -> str:
     def measures(paths: np.ndarray) -> np.ndarray:
         moves = np.diff(paths)
         clustering = [lagged(abs(moves), abs(moves), lag) for lag in (1, 5, 20)]
-        return np.array([np.mean((moves - moves.mean()) ** 4) / moves.var() ** 2, *clustering, lagged(moves, abs(moves), 1)])
+        return np.array(
+            [np.mean((moves - moves.mean()) ** 4) / moves.var() ** 2, *clustering, lagged(moves, abs(moves), 1)]
+        )
 
     a, b = measures(real), measures(fake)
     return f"kurtosis {b[0] / a[0] - 1:+.1%}; clustering and leverage within {abs(a - b)[1:].max():.3f}"

@@ -41,28 +41,33 @@ Var vector_of(const std::vector<float>& values) { return Tensor(Array({std::ssiz
 Var end_states(const Equation& equation, Solver solver, Route route) {
   BrownianInterval motion(TimeGrid::uniform(0, 1, kSteps + 1), 2, 1, {traits_of(solver).needs});
   return solve(equation, broadcast(vector_of({0, 0.04F}), {kPaths, 2}), TimeGrid({0, 1}), Control::brownian(motion),
-               {.solver = solver, .save = Save::kLastPoint, .route = route, .step = 1.0 / kSteps}).values;
+               {.solver = solver, .save = Save::kLastPoint, .route = route, .step = 1.0 / kSteps})
+      .values;
 }
 
 void time_solver(benchmark::State& state, Solver solver, Route route) {
   const Var parameters = vector_of({0.5F, 0.3F});
   const SolverTraits& traits = traits_of(solver);
-  const Equation equation = traits.ito            ? closed_form<Reverting<Noise::kDiagonal, Calculus::kIto>>(parameters)
-                            : traits.stratonovich ? closed_form<Reverting<Noise::kDiagonal, Calculus::kStratonovich>>(parameters)
-                                                  : closed_form<Reverting<Noise::kAdditive, Calculus::kIto>>(parameters);
+  const Equation equation = traits.ito ? closed_form<Reverting<Noise::kDiagonal, Calculus::kIto>>(parameters)
+                            : traits.stratonovich
+                                ? closed_form<Reverting<Noise::kDiagonal, Calculus::kStratonovich>>(parameters)
+                                : closed_form<Reverting<Noise::kAdditive, Calculus::kIto>>(parameters);
   while (state.KeepRunning()) end_states(equation, solver, route);
 }
 
 void time_heston_gradient(benchmark::State& state, Route route) {
   const Var parameters = Var::leaf(vector_of({3, 0.04F, 0.3F, -0.7F}).value());
-  while (state.KeepRunning()) grad(mean(square(end_states(closed_form<Heston>(parameters), Solver::kEuler, route))), {parameters});
+  while (state.KeepRunning())
+    grad(mean(square(end_states(closed_form<Heston>(parameters), Solver::kEuler, route))), {parameters});
 }
 
 // One query an iteration, sweeping over the steps forwards and then backwards. Without a grid, the tree does the work.
 void time_queries(benchmark::State& state, Index paths, Index steps, bool with_grid, bool backwards) {
   const TimeGrid times = TimeGrid::uniform(0, 1, steps + 1);
   std::optional<BrownianInterval> motion;
-  const auto query = [&](Index step, Index count) { motion->query(times[step], times[step + 1], {0, count}, cpu_device()); };
+  const auto query = [&](Index step, Index count) {
+    motion->query(times[step], times[step + 1], {0, count}, cpu_device());
+  };
   for (Index done = 0; state.KeepRunning(); ++done) {
     if (done % steps == 0) {
       state.PauseTiming();
@@ -80,14 +85,21 @@ void register_sde_benchmarks() {
   for (const Route route : {Route::kFused, Route::kUnfused}) {
     const std::string_view route_name = kRouteNames.at(static_cast<std::size_t>(route));
     for (std::size_t i = 0; i < kSolvers.size(); ++i) {
-      benchmark::RegisterBenchmark(message("solver/", kSolverNames.at(i), '/', route_name).c_str(), time_solver, static_cast<Solver>(i), route)->Unit(benchmark::kMillisecond);
+      benchmark::RegisterBenchmark(message("solver/", kSolverNames.at(i), '/', route_name).c_str(), time_solver,
+                                   static_cast<Solver>(i), route)
+          ->Unit(benchmark::kMillisecond);
     }
-    benchmark::RegisterBenchmark(message("solver/heston_gradient/", route_name).c_str(), time_heston_gradient, route)->Unit(benchmark::kMillisecond);
+    benchmark::RegisterBenchmark(message("solver/heston_gradient/", route_name).c_str(), time_heston_gradient, route)
+        ->Unit(benchmark::kMillisecond);
   }
-  for (const auto& [paths, steps] : {std::pair<Index, Index>{256, 100}, {256, 10'000}, {256, 1'000'000}, {32768, 100}}) {
+  for (const auto& [paths, steps] :
+       {std::pair<Index, Index>{256, 100}, {256, 10'000}, {256, 1'000'000}, {32768, 100}}) {
     for (const int mode : {0, 1, 2, 3}) {
-      const std::string name = message("interval/", paths, '/', steps, mode < 2 ? "/grid" : "/tree", mode % 2 == 0 ? "/forwards" : "/backwards");
-      benchmark::RegisterBenchmark(name.c_str(), time_queries, paths, steps, mode < 2, mode % 2 == 1)->Unit(benchmark::kMicrosecond)->Iterations(paths > 256 ? 500 : 20'000);
+      const std::string name = message("interval/", paths, '/', steps, mode < 2 ? "/grid" : "/tree",
+                                       mode % 2 == 0 ? "/forwards" : "/backwards");
+      benchmark::RegisterBenchmark(name.c_str(), time_queries, paths, steps, mode < 2, mode % 2 == 1)
+          ->Unit(benchmark::kMicrosecond)
+          ->Iterations(paths > 256 ? 500 : 20'000);
     }
   }
 }

@@ -1,5 +1,5 @@
 # Enough to load a model and sample it.
-fusde_add_library(model src/model.cpp src/model_file.cpp src/networks.cpp src/scaling.cpp)
+fusde_add_library(model src/model.cpp src/model_file.cpp src/networks.cpp src/sampler.cpp src/scaling.cpp)
 target_link_libraries(fusde_model PUBLIC fusde::sde PRIVATE nlohmann_json::nlohmann_json)
 
 fusde_add_library(gan

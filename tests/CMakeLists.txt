@@ -18,7 +18,7 @@ fusde_add_executable(fusde_tests
   autodiff_test.cpp closed_form_test.cpp core_test.cpp gradient_modes_test.cpp levy_area_test.cpp solvers_test.cpp
   data_test.cpp evaluation_test.cpp fused_test.cpp model_file_test.cpp
   noise_test.cpp
-  numerics_test.cpp parity_test.cpp training_test.cpp)
+  numerics_test.cpp parity_test.cpp sampler_test.cpp training_test.cpp)
 # The tests only drive the library, so optimising them would just slow the build.
 target_compile_options(fusde_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_definitions(fusde_tests PRIVATE FUSDE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -12,9 +12,9 @@ namespace {
 
 FUSDE_ON_EVERY_DEVICE(Queries);
 
-constexpr PathRange kPaths{0, 60'000};
+constexpr PathRange kSample{0, 60'000};
 
-double mean_of(const Var& x) { return mean(x).value().item(); }
+
 Var entry(const Var& x, Index index) { return slice(flatten(x), 1, index, index + 1); }
 
 TEST(LevyAreas, HaveTheirVariancesAndAreUncorrelated) {
@@ -22,7 +22,7 @@ TEST(LevyAreas, HaveTheirVariancesAndAreUncorrelated) {
     BrownianInterval motion(TimeGrid({0, 2, 4, 6}), 2, 1, {kind});
     // A root, a large part of one, a small part that goes through the cache, and parts of three.
     for (const auto& [from, to] : {std::pair{0.0, 2.0}, {2.3, 3.1}, {0.71, 0.72}, {1.5, 4.25}}) {
-      const Increments got = motion.query(from, to, kPaths, cpu_device());
+      const Increments got = motion.query(from, to, kSample, cpu_device());
       const double h = to - from;
       const Vars standard{std::pow(h, -0.5) * entry(got.w, 0), std::sqrt(12 / h) * entry(got.h, 0),
                           std::sqrt(12 / h) * entry(got.h, 1), (2 / h) * entry(got.area, 1)};
@@ -59,12 +59,12 @@ TEST_P(Queries, PartsMergeToTheirParentAndAgreeWithPlans) {
 
 TEST(BrownianInterval, ChannelsCanBeCorrelated) {
   BrownianInterval motion(TimeGrid({0, 1}), 2, 1, {LevyArea::kDavie, {1, -0.6, -0.6, 1}});
-  const Increments got = motion.query(0, 1, kPaths, cpu_device());
+  const Increments got = motion.query(0, 1, kSample, cpu_device());
   EXPECT_NEAR(mean_of(entry(got.w, 0) * entry(got.w, 1)), -0.6, 0.02);
   EXPECT_NEAR(mean_of(square(entry(got.w, 1))), 1, 0.02);
   EXPECT_NEAR(12 * mean_of(entry(got.h, 0) * entry(got.h, 1)), -0.6, 0.02);
   const Increments independent =
-      BrownianInterval(TimeGrid({0, 1}), 2, 1, {LevyArea::kDavie}).query(0, 1, kPaths, cpu_device());
+      BrownianInterval(TimeGrid({0, 1}), 2, 1, {LevyArea::kDavie}).query(0, 1, kSample, cpu_device());
   EXPECT_LT(relative_error(got.area, 0.8 * independent.area), 1e-6);
   EXPECT_TRUE(fails_with("semidefinite", [] {
     BrownianInterval(TimeGrid({0, 1}), 2, 1, {.correlation = {1, 2, 2, 1}});

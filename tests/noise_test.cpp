@@ -16,7 +16,7 @@ FUSDE_ON_EVERY_DEVICE(Draws);
 constexpr Index kPaths = 40'000;
 const double kFiveErrors = 5 * std::sqrt(2.0 / kPaths);
 
-double mean_of(const Var& x) { return mean(x).value().item(); }
+
 
 // docs/noise.md, restated in float64.
 double documented_normal(Seed seed, std::uint64_t path, Index channel) {

@@ -15,7 +15,7 @@ Var constant(Shape shape, double value, DType dtype = DType::kFloat64) {
   return filled(Tensor({}, dtype, cpu_device()), std::move(shape), value);
 }
 
-double mean_of(const Var& x) { return mean(x).value().item(); }
+
 
 Var identity(double /*t*/, const Var& x) { return x; }
 

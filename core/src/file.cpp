@@ -23,6 +23,13 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
   if (!file_) fail(std::generic_category().message(errno));
 }
 
+InputFile::InputFile(std::span<const std::byte> bytes)
+    : path_("(memory)"),
+      file_(fmemopen(const_cast<std::byte*>(bytes.data()), bytes.size(), "rb")),
+      remaining_(bytes.size()) {
+  if (!file_) fail(std::generic_category().message(errno));
+}
+
 void InputFile::read(std::span<std::byte> to) {
   if (to.empty()) return;
   if (to.size() > remaining_ || std::fread(to.data(), 1, to.size(), file_.get()) != to.size()) {

@@ -13,7 +13,7 @@ namespace fusde {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::size_t kMaxHeaderBytes = 1 << 16;
+constexpr std::size_t kMaxDictBytes = 1 << 16;
 
 // The header is a Python dict of strings, booleans and a tuple. A few respellings make it JSON.
 nlohmann::json parse_header(std::string_view python) {
@@ -77,7 +77,7 @@ Array read_npy(const std::filesystem::path& path) {
   const int major = static_cast<unsigned char>(file.read_text(2)[0]);
   if (major < 1 || major > 3) file.fail(message("unknown .npy version ", major));
   const std::size_t header_bytes = file.read_length(major == 1 ? 2 : 4);
-  if (header_bytes > kMaxHeaderBytes) file.fail("the .npy header is longer than 64 KiB");
+  if (header_bytes > kMaxDictBytes) file.fail("the .npy header is longer than 64 KiB");
   try {
     return read_elements(file, parse_header(file.read_text(header_bytes)));
   } catch (const nlohmann::json::exception&) {

@@ -57,10 +57,7 @@ Safetensors read_content(InputFile& file, const nlohmann::json& header) {
   return content;
 }
 
-}  // namespace
-
-Safetensors read_safetensors(const std::filesystem::path& path) {
-  InputFile file(path);
+Safetensors read_whole(InputFile file) {
   const std::size_t header_bytes = file.read_length(8);
   if (header_bytes > kMaxHeaderBytes) file.fail("not a safetensors file");
   try {
@@ -71,6 +68,11 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
     file.fail(error.what());
   }
 }
+
+}  // namespace
+
+Safetensors read_safetensors(const std::filesystem::path& path) { return read_whole(InputFile(path)); }
+Safetensors parse_safetensors(std::span<const std::byte> bytes) { return read_whole(InputFile(bytes)); }
 
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content) {
   nlohmann::json header = nlohmann::json::object();

@@ -1,37 +1,15 @@
 #include <fusde/gan/model.hpp>
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
+
 #include <numeric>
 
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 
+#include "streams.hpp"
+
 namespace fusde {
-namespace {
-
-// The child of a sampling seed that draws labels; the generator uses 0 and 1.
-constexpr std::uint64_t kLabelStream = 2;
-
-std::vector<double> starts_of(const std::vector<ChannelScaling>& channels, const std::vector<double>& given) {
-  const auto anchored = std::ranges::count_if(channels, &ChannelScaling::anchored);
-  require(given.empty() || anchored > 0,
-          "this model draws its own starts; to set them, train with a relative transform");
-  require(given.empty() || std::ssize(given) == anchored, "the model takes ", anchored, " start values, not ",
-          given.size());
-  std::vector<double> starts;
-  auto next = given.begin();
-  for (const ChannelScaling& channel : channels) {
-    const double start = channel.anchored && !given.empty() ? *next++ : channel.start;
-    require(std::isfinite(start) && (channel.warp == Warp::kNone || start > 0), "channel '", channel.name,
-            "' cannot start at ", start);
-    starts.push_back(start);
-  }
-  return starts;
-}
-
-}  // namespace
 
 Var one_hot(std::span<const Index> labels, Index count, const DevicePtr& device) {
   if (count == 0) return {};
@@ -55,8 +33,7 @@ std::vector<Index> Model::labels_of(PathRange paths, const SampleOptions& option
   std::vector<double> bounds(label_shares.size());
   std::partial_sum(label_shares.begin(), label_shares.end(), bounds.begin());
   for (Index i = 0; i < paths.count; ++i) {
-    const double draw = bounds.back() * uniform_draw(split_seed(options.seed, kLabelStream), paths.first + i);
-    result[i] = std::upper_bound(bounds.begin(), bounds.end() - 1, draw) - bounds.begin();
+    result[i] = draw_label(bounds, options.seed, paths.first + i);
   }
   return result;
 }
@@ -72,16 +49,15 @@ Var Model::generate(Seed seed, PathRange paths, const Var& condition) const {
 
 Array Model::sample(PathRange paths, const SampleOptions& options) const {
   require(paths.count >= 1, "the number of paths must be at least 1, not ", paths.count);
-  const std::vector<double> starts = starts_of(channels, options.start);
+  std::vector<double> starts(channels.size());
+  choose_starts(channels, options.start, starts);
   const Var condition = one_hot(labels_of(paths, options), std::ssize(labels), generator.networks.device());
   const Tensor generated = generate(options.seed, paths, condition).value();
   std::vector<float> values(generated.count());
   generated.device()->download(std::as_writable_bytes(std::span(values)), generated.data());
   for (std::size_t channel = 0; channel < channels.size(); ++channel) {
     for (std::size_t i = channel; i < values.size(); i += channels.size()) {
-      values[i] = static_cast<float>(channels[channel].to_data(values[i], starts[channel]));
-      // Narrowing must not round a positive channel to zero.
-      if (channels[channel].warp != Warp::kNone) values[i] = std::max(values[i], std::numeric_limits<float>::min());
+      values[i] = channels[channel].to_sample(values[i], starts[channel]);
     }
   }
   return {generated.shape(), std::move(values)};

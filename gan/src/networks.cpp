@@ -3,11 +3,10 @@
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 
+#include "streams.hpp"
+
 namespace fusde {
 namespace {
-
-// The children of a sampling seed. The numbering is frozen: it decides every sampled path.
-enum Stream { kInitialNoise, kBrownianNoise };
 
 Networks random_networks(const Architecture& sizes, Index initial_inputs, Index control_channels, Index outputs,
                          Seed seed, const DevicePtr& device) {

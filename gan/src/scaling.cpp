@@ -1,5 +1,6 @@
 #include <fusde/gan/scaling.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -90,6 +91,26 @@ double ChannelScaling::to_data(double value, double first) const {
   const double y = (anchored ? warped(*this, first) : shift) + scale * value;
   if (warp == Warp::kSoftplus) return knee * (std::max(y, 0.0) + std::log1p(std::exp(-std::abs(y))));
   return warp == Warp::kLog ? std::exp(y) : y;
+}
+
+float ChannelScaling::to_sample(float value, double first) const {
+  const auto result = static_cast<float>(to_data(value, first));
+  return warp == Warp::kNone ? result : std::max(result, std::numeric_limits<float>::min());
+}
+
+void choose_starts(const std::vector<ChannelScaling>& channels, std::span<const double> given,
+                   std::span<double> starts) {
+  const auto anchored = std::ranges::count_if(channels, &ChannelScaling::anchored);
+  require(given.empty() || anchored > 0,
+          "this model draws its own starts; to set them, train with a relative transform");
+  require(given.empty() || std::ssize(given) == anchored, "the model takes ", anchored, " start values, not ",
+          given.size());
+  auto next = given.begin();
+  for (std::size_t i = 0; i < channels.size(); ++i) {
+    starts[i] = channels[i].anchored && !given.empty() ? *next++ : channels[i].start;
+    require(std::isfinite(starts[i]) && (channels[i].warp == Warp::kNone || starts[i] > 0), "channel '",
+            channels[i].name, "' cannot start at ", starts[i]);
+  }
 }
 
 double first_value(const Dataset& data, Index path, Index channel) {

@@ -18,10 +18,10 @@ constexpr Index kPathSummaries = 3;
 constexpr double kFactorBound = 6;  // standard deviations
 constexpr double kTailFloor = 0.01;
 // Shares of the distance, beside 1 for the values and 1 for the increments.
-constexpr double kStartWeight = 0.4;
+constexpr double kStartWeight = 0.8;
 constexpr double kBendWeight = 0.5;
 constexpr double kSummaryWeight = 0.3;
-constexpr double kMomentWeight = 0.2;
+constexpr double kMomentWeight = 0.3;
 
 Var constant_like(const Var& like, Shape shape, std::vector<float> values) {
   return Tensor(Array(std::move(shape), std::move(values)), like.value().device());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <utility>
 
 #include <fusde/core/error.hpp>
@@ -143,7 +144,8 @@ class Trainer::Run {
       const Batch real = train_.draw(split_seed(seed, 3 * draw + 2), resample);
       chance += statistics_.distance(real.real, real.condition);
     }
-    return own <= kFitTolerance * chance;
+    // Data that has already needed more time is held to the full standard.
+ return own <= (status_.extensions == 0 ? kFitTolerance : 1) * chance;
   }
 
   Var generate(const Batch& batch, Seed seed) const {
@@ -185,7 +187,8 @@ class Trainer::Run {
     const Model averaged = with_parameters(model_, average_.values());
     const Var fake = batch.pattern(
         averaged.generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
-    const double score = validation_statistics_.distance(fake, batch.condition);
+    // On the validation paths alone, the winner would be whichever average strayed towards their sampling noise.
+    const double score = std::hypot(validation_statistics_.distance(fake, batch.condition), statistics_.distance(fake, batch.condition)) / std::numbers::sqrt2;
     const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
     require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
     const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();

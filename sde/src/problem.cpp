@@ -11,16 +11,18 @@ namespace fusde {
 
 Index Problem::points() const { return std::ranges::count(saved, true) + (carries_probe ? 1 : 0); }
 
-std::vector<Evaluation<double>> Problem::schedule() const {
+std::vector<Evaluation<double>> make_schedule(Solver solver, const std::vector<double>& times,
+                                              const std::vector<bool>& saved, Clock clock) {
+  const Index steps = std::ssize(times) - 1;
   SolverTraits traits = traits_of(solver);
   if (traits.stage_count == 0) traits.stages.at(traits.stage_count++) = stage(0, 1, 0);
   std::vector<Evaluation<double>> result;
-  result.reserve(steps() * traits.stage_count);
+  result.reserve(steps * traits.stage_count);
   int point = saved.front() ? 1 : 0;
-  for (int step = 0; step < steps(); ++step) {
+  for (int step = 0; step < steps; ++step) {
     // Backwards, the times decrease, and the increments change sign with the lengths.
     const double length = times[step + 1] - times[step];
-    const double sign = backwards ? -1 : 1;
+    const double sign = length < 0 ? -1 : 1;
     for (int index = 0; index < traits.stage_count; ++index) {
       const auto& [fraction, u] = traits.stages.at(index);
       const bool output = index + 1 == traits.stage_count && saved[step + 1];
@@ -53,8 +55,7 @@ Problem Problem::part(Index first, Index end, Var from, bool undo) const {
                  route,
                  {times.begin() + first, times.begin() + end + 1},
                  {saved.begin() + first, saved.begin() + end + 1},
-                 carries_probe,
-                 undo};
+                 carries_probe};
   if (undo) {
     std::ranges::reverse(chosen);
     std::ranges::reverse(result.times);

@@ -20,7 +20,6 @@ struct Problem {
   std::vector<double> times;
   std::vector<bool> saved;     ///< For each time.
   bool carries_probe = false;  ///< As in FusedSolve.
-  bool backwards = false;      ///< Undoes the steps, from the last time to the first. Only for reversible Heun.
 
   Index batch() const { return start.shape()[0]; }
   Index state() const { return start.shape()[1] / (carries_probe ? 2 : 1); }
@@ -28,7 +27,7 @@ struct Problem {
   Index channels() const { return supplied.w.defined() ? supplied.w.shape()[2] : noise.channels; }
   Index points() const;
 
-  std::vector<Evaluation<double>> schedule() const;
+  std::vector<Evaluation<double>> schedule() const { return make_schedule(solver, times, saved, clock); }
   Increments increments() const;
   /// Steps [first, end) from another start, saving the last of them and not the start. With `undo`, it runs backwards.
   Problem part(Index first, Index end, Var from, bool undo = false) const;

@@ -14,7 +14,7 @@ namespace fusde {
 namespace {
 
 // The node's inputs. Then come the tracked variables that the fields use and, for the backward node, the cotangent.
-enum Input { kStart, kIncrements, kCaptured };
+enum SweepInput { kFirstState, kDrivers, kCaptured };
 
 constexpr double kReconstructionTolerance = 1e-2;
 
@@ -70,7 +70,7 @@ class Segments {
   Vars backward(const std::vector<bool>& needed, const Var& cotangent, const Vars& tangents = {}) const {
     const bool second = !tangents.empty();
     Sweep sweep(*this, needed, tangents);
-    Vars moved{second && tangents[kStart].defined() ? tangents[kStart] : zeros_like(problem_.start)};
+    Vars moved{second && tangents[kFirstState].defined() ? tangents[kFirstState] : zeros_like(problem_.start)};
     const Tensor output_tangents = second ? cotangent.value().empty_like(cotangent.shape()) : Tensor();
     const bool reversible = mode_ == GradientMode::kReversible;
     sweep.state = problem_.start;
@@ -108,7 +108,7 @@ class Segments {
     }
     if (reversible) check_reconstruction(sweep.state);
     Vars results = sweep.totals;
-    results[kStart] = second ? adjoint_tangent : adjoint;
+    results[kFirstState] = second ? adjoint_tangent : adjoint;
     if (second) results.emplace_back(output_tangents);
     return results;
   }
@@ -141,7 +141,7 @@ class Segments {
       adjoint = adjoint + gradients[0];
       sweep.add(step, gradients);
     }
-    sweep.totals[kStart] = pad(adjoint, 1, 0, problem_.start.shape()[1] - problem_.state());
+    sweep.totals[kFirstState] = pad(adjoint, 1, 0, problem_.start.shape()[1] - problem_.state());
     return sweep.totals;
   }
 
@@ -156,23 +156,23 @@ class Segments {
   struct Sweep {
     Sweep(const Segments& owner, const std::vector<bool>& needed, Vars tangents)
         : owner(owner), tangents(std::move(tangents)), totals(kCaptured + owner.captured_.size()) {
-      for (std::size_t i = kIncrements; i < totals.size(); ++i) {
+      for (std::size_t i = kDrivers; i < totals.size(); ++i) {
         if (needed[i] || (!this->tangents.empty() && this->tangents[i].defined())) active.push_back(i);
       }
-      if (!active.empty() && active.front() == kIncrements) totals[kIncrements] = zeros_like(owner.problem_.supplied.w);
+      if (!active.empty() && active.front() == kDrivers) totals[kDrivers] = zeros_like(owner.problem_.supplied.w);
     }
 
     Vars inputs_with(const Var& start, const Var& increments) const {
       Vars inputs{start};
       for (const std::size_t i : active)
-        inputs.push_back(i == kIncrements ? increments : owner.captured_[i - kCaptured]);
+        inputs.push_back(i == kDrivers ? increments : owner.captured_[i - kCaptured]);
       return inputs;
     }
 
     Vars tangents_for(Index k, const Var& of_start) const {
       Vars result{of_start};
       for (const std::size_t i : active) {
-        result.push_back(i == kIncrements && tangents[i].defined() ? slice(tangents[i], 1, owner.first(k), owner.end(k))
+        result.push_back(i == kDrivers && tangents[i].defined() ? slice(tangents[i], 1, owner.first(k), owner.end(k))
                                                                    : tangents[i]);
       }
       return result;
@@ -181,7 +181,7 @@ class Segments {
     Piece piece(Index k, const Var& from, bool undo) const {
       Problem part = owner.problem_.part(owner.first(k), owner.end(k), Var::leaf(from.value()), undo);
       Var increments;
-      if (totals[kIncrements].defined()) {
+      if (totals[kDrivers].defined()) {
         increments = Var::leaf(slice(owner.problem_.supplied.w, 1, owner.first(k), owner.end(k)).value());
         std::vector<Index> order(part.steps());
         for (Index i = 0; i < part.steps(); ++i) order[i] = undo ? part.steps() - 1 - i : i;
@@ -194,7 +194,7 @@ class Segments {
     void add(Index first_step, const Vars& gradients) {
       for (std::size_t at = 0; at < active.size(); ++at) {
         Var& total = totals[active[at]];
-        if (active[at] == kIncrements) {
+        if (active[at] == kDrivers) {
           place(total.value(), first_step, gradients[at + 1]);
         } else {
           total = total.defined() ? total + gradients[at + 1] : gradients[at + 1];

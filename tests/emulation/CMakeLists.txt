@@ -3,7 +3,7 @@ find_package(Boost 1.74 REQUIRED COMPONENTS context)
 # A source file has one language, so each CUDA file is reached through a one-line C++ file.
 foreach(source IN LISTS FUSDE_CUDA_SOURCES)
   cmake_path(GET source STEM name)
-  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "#include \"${source}\"\n")
   list(APPEND host_sources ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
 endforeach()
 

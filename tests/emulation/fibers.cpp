@@ -42,7 +42,7 @@ struct Thread {
   bool runnable() const { return own && (waits_at == nullptr || waits_at->round != waits_for_round); }
 };
 
-struct Block {
+struct ThreadBlock {
   std::vector<uint4> shared;
   Rendezvous barrier;
   std::vector<Warp> warps;
@@ -51,7 +51,7 @@ struct Block {
 
 std::mutex one_grid_at_a_time;
 std::map<const void*, std::size_t> allowed_shared_bytes;
-Block* running = nullptr;
+ThreadBlock* running = nullptr;
 
 // The last of `count` threads to arrive calls `complete`, and then all go on.
 template <class Complete>
@@ -111,7 +111,7 @@ void transpose_fragments(Warp& warp) {
 }
 
 // Returns whether any of the warp's threads could move.
-bool run_warp(Block& block, unsigned warp, bool reversed) {
+bool run_warp(ThreadBlock& block, unsigned warp, bool reversed) {
   bool moved = false;
   for (bool again = true; std::exchange(again, false);) {
     for (unsigned i = 0; i < kLanes; ++i) {
@@ -130,7 +130,7 @@ cudaError_t run_block(const cudaLaunchConfig_t& config, const std::function<void
   static boost::context::pooled_fixedsize_stack stacks(std::size_t{256} * 1024);
   const std::size_t words = (config.dynamicSmemBytes + sizeof(uint4) - 1) / sizeof(uint4);
   const unsigned warps = blockDim.x / kLanes;
-  Block block{std::vector(words == 0 ? 0 : words + kGuardWords, kPoison),
+  ThreadBlock block{std::vector(words == 0 ? 0 : words + kGuardWords, kPoison),
               {},
               std::vector<Warp>(warps),
               std::vector<Thread>(blockDim.x)};

@@ -10,7 +10,7 @@
 
 #include <fusde/core/philox.hpp>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are CUDA's own names.
+// NOLINTBEGIN(readability-identifier-naming): these are CUDA's own names.
 
 #define FUSDE_CUDA_NAMESPACE emulated
 
@@ -156,4 +156,4 @@ void* cublas_symbol(const char* name);
 
 }  // namespace fusde::emulated
 
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)

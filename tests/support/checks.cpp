@@ -6,12 +6,15 @@
 #include <fstream>
 #include <random>
 
+#include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 #include <fusde/core/file.hpp>
 
 namespace fusde {
 
 std::vector<double> numbers(const Var& x) { return x.value().values<double>(); }
+
+double mean_of(const Var& x) { return mean(x).value().item(); }
 
 double relative_error(const std::vector<double>& got, const std::vector<double>& expected) {
   if (got.size() != expected.size()) return HUGE_VAL;

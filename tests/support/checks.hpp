@@ -12,6 +12,7 @@
 namespace fusde {
 
 std::vector<double> numbers(const Var& x);
+double mean_of(const Var& x);
 
 /// `norm(got - expected) / norm(expected)`; infinite if the sizes differ or anything is NaN.
 double relative_error(const std::vector<double>& got, const std::vector<double>& expected);

@@ -10,6 +10,9 @@ namespace fusde::cpu {
 inline constexpr Index kPadding = 16;
 constexpr Index padded(Index count) { return ceil_div(count, kPadding) * kPadding; }
 
+/// A general product is summed in blocks of this depth, which stay in the cache.
+inline constexpr Index kDepthBlock = 256;
+
 /// `c = a b` or `c += a b`. Elements of `a` are broadcast, so it takes any two strides; `columns` is padded. Each
 /// element is summed in order of depth, whatever the other sizes are.
 template <class T>

@@ -8,7 +8,7 @@ namespace fusde::cpu {
 namespace {
 
 constexpr Index kTaskRows = 64;
-constexpr Index kDepthBlock = 256;
+
 constexpr Index kMaxDepthParts = 16;
 
 template <class T>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/gemm.hpp"
 #include "cpu/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -28,7 +29,7 @@ class DrawQueue {
 
   void flush() {
     std::array<std::array<float, kCapacity>, 4> draws;
-    for (int i = 0; i < kCapacity; ++i) {
+    for (int i = 0, end = static_cast<int>(padded(size_)); i < end; ++i) {
       const PhiloxWords words = philox(seeds_[i], blocks_[i], paths_[i]);
       draws[0][i] = static_cast<float>(static_cast<std::int32_t>(words[0] >> 1));
       draws[1][i] = static_cast<float>(static_cast<std::int32_t>(words[1]));
@@ -68,13 +69,13 @@ class DrawQueue {
 
 }  // namespace
 
-void draw(const NoisePlan& plan, std::uint64_t first_path, Index paths, Index channels, float* out) {
-  const Index steps = plan.steps();
+void draw(NoiseView plan, std::uint64_t first_path, Index paths, Index channels, float* out) {
+  const Index steps = plan.steps;
   std::fill_n(out, paths * steps * channels, 0.0F);
   DrawQueue queue;
   for (Index path = 0; path < paths; ++path) {
     for (Index step = 0; step < steps; ++step, out += channels) {
-      for (Index term = plan.first_term[step]; term < plan.first_term[step + 1]; ++term) {
+      for (Index term = plan.first(step); term < plan.first(step + 1); ++term) {
         for (Index channel = 0; channel < channels; channel += 4) {
           queue.add(plan.terms[term], first_path + path, channel / 4, channels - channel, out + channel);
         }
@@ -92,7 +93,7 @@ namespace fusde::cpu {
 
 HWY_EXPORT(draw);
 
-void draw_increments(const NoisePlan& plan, std::uint64_t first_path, Index paths, Index channels, float* out) {
+void draw_increments(NoiseView plan, std::uint64_t first_path, Index paths, Index channels, float* out) {
   HWY_DYNAMIC_DISPATCH(draw)(plan, first_path, paths, channels, out);
 }
 

@@ -74,6 +74,8 @@ class TileField {
     if (for_backward) head_cotangents_ = memory.cotangents(network.last().front().columns());
   }
 
+  void set_rows(Index rows) { rows_ = rows; }
+
   template <std::size_t kCount>
   void forward(const std::array<Contraction, kCount>& contractions) {
     run_hidden_layers<false>();

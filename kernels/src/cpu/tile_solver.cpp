@@ -1,6 +1,8 @@
 // All the time steps of one tile of paths, which stays in one core's cache throughout.
 #include "cpu/tile_solver.hpp"
 
+#include <utility>
+
 #include "cpu/flush_denormals.hpp"
 #include "cpu/targets.hpp"
 
@@ -22,21 +24,40 @@ class TileSolver {
         tile_(tile),
         width_(padded(program.state)),
         memory_(tile.rows, kPlanes<Number>),
+        state_(memory_.values(program.state, 1)),
+        carry_(memory_.values(program.state)),
         probe_(memory_.values(program.state, 2 + program.conditions)),
         drift_term_(memory_.values(program.state)),
         noise_terms_{memory_.values(program.state), memory_.values(program.state)},
         drift_(*program.drift, memory_, probe_, for_backward),
         diffusion_(*program.diffusion, memory_, probe_, for_backward) {
-    copy_rows(tile.rows, program.conditions, probe_.values - program.conditions, probe_.stride, tile.condition,
-              program.conditions);
+    if (program.readout != nullptr) readout_ = memory_.values(program.readout->last().front().columns());
+  }
+
+  // For another tile, no taller, of the same networks. Only without tangents, whose planes lie by the first height.
+  void reuse(const TileProgram& program, const Tile& tile) {
+    program_ = program;
+    tile_ = tile;
+    drift_.set_rows(tile.rows);
+    diffusion_.set_rows(tile.rows);
   }
 
   void forward() {
-    const TileMatrix state = memory_.values(program_.state, 1);
-    const TileMatrix carry = memory_.values(program_.state);
-    if (program_.readout != nullptr) readout_ = memory_.values(program_.readout->last().front().columns());
-    read_start(state, 0);
-    read_start(probe_, probe_offset());
+    const TileMatrix state = state_;
+    const TileMatrix carry = carry_;
+    const auto for_each_register = [&](const auto& copy) {
+      float* rows = tile_.registers;
+      for (const TileMatrix& matrix : {state, carry, probe_}) copy(std::exchange(rows, rows + program_.state), matrix);
+    };
+    read_condition();
+    if (tile_.registers != nullptr) {
+      for_each_register([&](const float* rows, const TileMatrix& to) {
+        copy_rows(tile_.rows, program_.state, to.values, to.stride, rows, 3 * program_.state);
+      });
+    } else {
+      read_start(state, 0);
+      read_start(probe_, probe_offset());
+    }
     if (program_.outputs_start) write_output(state, 0);
 
     for (Index index = 0; index < std::ssize(program_.schedule); ++index) {
@@ -55,6 +76,11 @@ class TileSolver {
       }
     }
     if (program_.carries_probe) write_output(probe_, program_.points - 1);
+    if (tile_.registers != nullptr) {
+      for_each_register([&](float* rows, const TileMatrix& from) {
+        copy_rows(tile_.rows, program_.state, rows, 3 * program_.state, from.values, from.stride);
+      });
+    }
     if (tile_.last_state != nullptr) {
       write_states(tile_.last_state, state);
       write_states(tile_.last_probe, probe_);
@@ -62,6 +88,7 @@ class TileSolver {
   }
 
   void backward() {
+    read_condition();
     const TileMatrix state = memory_.cotangents(program_.state);
     const TileMatrix probe = memory_.cotangents(program_.state);
     if (program_.carries_probe) add_output_cotangent(probe, program_.points - 1);
@@ -108,6 +135,11 @@ class TileSolver {
             tile_.increment_tangents != nullptr ? tile_.increment_tangents + at : nullptr,
             tile_.increment_gradient != nullptr ? tile_.increment_gradient + at : nullptr,
             program_.steps * program_.channels};
+  }
+
+  void read_condition() const {
+    copy_rows(tile_.rows, program_.conditions, probe_.values - program_.conditions, probe_.stride, tile_.condition,
+              program_.conditions);
   }
 
   void set_time(float time) {
@@ -187,10 +219,12 @@ class TileSolver {
     }
   }
 
-  const TileProgram& program_;
-  const Tile& tile_;
+  TileProgram program_;
+  Tile tile_;
   Index width_;
   TileMemory memory_;
+  TileMatrix state_;
+  TileMatrix carry_;
   TileMatrix probe_;  ///< With [1, time, condition] to its left, it is the input of both fields.
   TileMatrix drift_term_;
   std::array<TileMatrix, 2> noise_terms_;
@@ -199,7 +233,24 @@ class TileSolver {
   TileField<Number> diffusion_;
 };
 
+class Runner final : public ForwardRunner {
+ public:
+  Runner(const TileProgram& program, Index rows) : solver_(program, {.rows = rows}, false) {}
+
+  void run(const TileProgram& program, const Tile& tile) override {
+    solver_.reuse(program, tile);
+    solver_.forward();
+  }
+
+ private:
+  TileSolver<Real> solver_;
+};
+
 }  // namespace
+
+std::unique_ptr<ForwardRunner> make_runner(const TileProgram& program, Index rows) {
+  return std::make_unique<Runner>(program, rows);
+}
 
 void run_pass(Pass pass, const TileProgram& program, const Tile& tile) {
   if (pass == Pass::kForward) return TileSolver<Real>(program, tile, false).forward();
@@ -215,7 +266,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fusde::cpu {
 
+HWY_EXPORT(make_runner);
 HWY_EXPORT(run_pass);
+
+std::unique_ptr<ForwardRunner> make_forward_runner(const TileProgram& program, Index rows) {
+  return HWY_DYNAMIC_DISPATCH(make_runner)(program, rows);
+}
 
 void run_tile(Pass pass, const TileProgram& program, const Tile& tile) {
   const FlushDenormals flush;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "cpu/packed_network.hpp"
@@ -27,6 +28,7 @@ struct TileProgram {
 struct Tile {
   Index rows;
   const float* start;
+  float* registers;  ///< In place of `start`: [rows, 3, state], as HostSolver describes them.
   const float* condition;
   const float* increments;
   const float* start_tangent;
@@ -45,5 +47,14 @@ struct Tile {
 enum class Pass { kForward, kBackward, kDual };
 
 void run_tile(Pass pass, const TileProgram& program, const Tile& tile);
+
+/// Keeps a forward pass's working memory from one tile to the next. Its tiles bring their own registers.
+class ForwardRunner {
+ public:
+  virtual ~ForwardRunner() = default;
+  virtual void run(const TileProgram& program, const Tile& tile) = 0;
+};
+
+std::unique_ptr<ForwardRunner> make_forward_runner(const TileProgram& program, Index rows);
 
 }  // namespace fusde::cpu

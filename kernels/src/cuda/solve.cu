@@ -125,7 +125,7 @@ class SolveLauncher {
 
 ForwardResult CudaBackend::solve_forward(const FusedSolve& solve, ForwardRequest request) {
   const ProfilerRange range("fusde forward");
-SolveLauncher launcher(*this, solve, 1, request.readout);
+  SolveLauncher launcher(*this, solve, 1, request.readout);
   ForwardResult result = allocate_result(solve, request);
   if (request.checkpoints) result.checkpoints = launcher.allocate_checkpoints();
   launcher.forward(result);
@@ -135,7 +135,7 @@ SolveLauncher launcher(*this, solve, 1, request.readout);
 SolveGradients CudaBackend::solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
                                            GradientRequest request) {
   const ProfilerRange range("fusde backward");
-SolveGradients gradients = allocate_gradients(solve, request);
+  SolveGradients gradients = allocate_gradients(solve, request);
   SolveLauncher(*this, solve, 1).backward(checkpoints, cotangent, gradients);
   return gradients;
 }
@@ -143,7 +143,7 @@ SolveGradients gradients = allocate_gradients(solve, request);
 DualResult CudaBackend::solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
                                    GradientRequest request) {
   const ProfilerRange range("fusde double backward");
-SolveLauncher launcher(*this, solve, 2);
+  SolveLauncher launcher(*this, solve, 2);
   launcher.set_tangents(tangents);
   DualResult result = allocate_dual_result(solve, request);
   const Tensor checkpoints = launcher.allocate_checkpoints();

@@ -18,6 +18,8 @@ struct CloseFile {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  /// Reads from memory, which must outlive it.
+  explicit InputFile(std::span<const std::byte> bytes);
 
   std::size_t remaining() const { return remaining_; }
   void read(std::span<std::byte> to);

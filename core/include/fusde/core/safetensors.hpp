@@ -15,6 +15,7 @@ struct Safetensors {
 };
 
 Safetensors read_safetensors(const std::filesystem::path& path);
+Safetensors parse_safetensors(std::span<const std::byte> bytes);
 
 /// Equal content gives equal bytes.
 void write_safetensors(const std::filesystem::path& path, const Safetensors& content);

@@ -29,6 +29,8 @@ struct ChannelScaling {
   /// `first` is the path's first value. Only anchored channels use it.
   double to_model(double value, double first) const;
   double to_data(double value, double first) const;
+  /// The same in float32, without letting a positive channel round to zero.
+  float to_sample(float value, double first) const;
 };
 
 /// kAuto anchors a channel whose paths all start at one value, or whose windows' levels differ far more than they move.
@@ -37,6 +39,10 @@ enum class Transform { kAuto, kNone, kLog, kRelative, kLogRelative };
 inline constexpr std::array<std::string_view, 5> kTransformNames{"auto", "none", "log", "relative", "log-relative"};
 
 std::vector<ChannelScaling> choose_scaling(const Dataset& data, Transform transform = Transform::kAuto);
+
+/// Writes each channel's start. `given` has one for each anchored channel, or is empty for the channels' own.
+void choose_starts(const std::vector<ChannelScaling>& channels, std::span<const double> given,
+                   std::span<double> starts);
 
 /// The same paths in the networks' units.
 Dataset scaled(Dataset data, const std::vector<ChannelScaling>& scaling);

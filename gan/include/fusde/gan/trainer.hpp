@@ -11,7 +11,7 @@ namespace fusde {
 /// One validation of the averaged generator.
 struct Validation {
   Index step;
-  double score;      ///< Its distance from the validation paths. Lower is better.
+  double score;      ///< Its distance from the validation and the training paths. Lower is better.
   double objective;  ///< The critic's estimate of the Wasserstein distance, or the squared MMD; 0 in the warm start.
 };
 

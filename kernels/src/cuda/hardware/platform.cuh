@@ -7,8 +7,6 @@
 #include <curand_kernel.h>
 #include <nvtx3/nvToolsExt.h>
 
-
-
 #define FUSDE_CUDA_NAMESPACE cuda
 
 namespace fusde::cuda {

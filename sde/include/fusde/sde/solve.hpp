@@ -63,4 +63,9 @@ struct Solution {
 Solution solve(const Equation& equation, const Var& start, const TimeGrid& times, const Control& control,
                const SolveOptions& options = {});
 
+/// A solver's evaluations over `times`, for running its kernels directly. `saved` marks the times that are outputs.
+/// Decreasing times undo the steps.
+std::vector<Evaluation<double>> make_schedule(Solver solver, const std::vector<double>& times,
+                                              const std::vector<bool>& saved, Clock clock);
+
 }  // namespace fusde

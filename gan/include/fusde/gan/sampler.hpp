@@ -1,0 +1,91 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <fusde/gan/model.hpp>
+#include <fusde/kernels/host_solver.hpp>
+
+namespace fusde {
+
+/// Which paths to make.
+struct Draw {
+  Seed seed = 0;
+  std::uint64_t first_path = 0;
+  Index label = -1;  ///< From Model::label_index; negative to draw each path's label.
+  /// [paths, anchored channels]; empty for the model's own.
+  std::span<const double> starts;
+  /// Paths 2k and 2k + 1 both use the noise and the label of path k, the second with its sign changed.
+  bool antithetic = false;
+  /// Standard normals to use instead of the seed's: for each path, Sampler::noise_size() of them.
+  std::span<const float> noise;
+};
+
+/// One path, part of the way through. It is plain data: copy it to save it, and give the copies other values of `path`
+/// or `seed` to branch into different futures. Assigning one state of a sampler to another allocates nothing.
+struct PathState {
+  Seed seed = 0;
+  std::uint64_t path = 0;
+  bool antithetic = false;
+  Index label = 0;
+  Index point = 0;
+  std::vector<float> registers;
+  std::vector<float> anchors;
+  std::vector<double> starts;
+};
+
+/// Fills the caller's buffers with a model's paths, on the calling thread. After construction it allocates nothing,
+/// takes no lock and leaves the floating-point mode as it found it. Each thread needs its own, and they can share one
+/// Model. Its paths have the same bits as Model::sample's on the CPU.
+class Sampler {
+ public:
+  explicit Sampler(const Model& model) : Sampler(model, std::ssize(model.times)) {}
+  /// With more points than the model was trained on, it goes on in steps of the last length. Nothing vouches for those.
+  Sampler(const Model& model, Index points);
+
+  Index points() const { return std::ssize(spreads_) + 1; }
+  Index channels() const { return std::ssize(channels_); }
+  Index initial_noise_size() const { return initial_noise_; }
+  Index step_noise_size() const { return step_noise_; }
+  Index noise_size() const { return initial_noise_ + (points() - 1) * step_noise_; }
+
+  /// Whole paths: as many as `out`, [paths, points, channels], holds.
+  void sample(const Draw& draw, std::span<float> out);
+
+  /// Allocates.
+  PathState make_state() const;
+  /// Starts path `draw.first_path` and writes its first point. Supplied noise is the initial noise alone.
+  void begin(const Draw& draw, PathState& state, std::span<float> point);
+  /// Writes the next point, with the same bits as in a whole path. `noise` is the step's standard normals, or empty.
+  void step(PathState& state, std::span<float> point, std::span<const float> noise = {});
+
+ private:
+  void check(const Draw& draw, Index paths, Index noise_each) const;
+  bool fits(const PathState& state) const;
+  void begin_rows(const Draw& draw, Index first, Index rows, Index noise_each);
+  void set_condition(Index row, Index label);
+  void set_starts(const Draw& draw, Index path, std::span<double> starts) const;
+  void to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const;
+
+  std::vector<ChannelScaling> channels_;
+  std::vector<double> label_bounds_;
+  Index state_;
+  Index initial_noise_;
+  Index step_noise_;
+  HostSolver solver_;
+  std::vector<float> spreads_;  ///< The square root of each step's length.
+  std::vector<Evaluation<float>> whole_schedule_;
+  std::vector<Evaluation<float>> step_schedules_;  ///< Each step on its own, one after another.
+
+  std::vector<NoiseTerm> terms_;
+  Seed terms_seed_ = 0;
+  std::vector<Index> labels_;
+  std::vector<float> inputs_;
+  std::vector<float> conditions_;
+  std::vector<float> increments_;
+  std::vector<float> registers_;
+  std::vector<float> anchors_;
+  std::vector<double> starts_;
+};
+
+}  // namespace fusde

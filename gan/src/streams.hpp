@@ -1,0 +1,20 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include <fusde/core/array.hpp>
+#include <fusde/core/philox.hpp>
+
+namespace fusde {
+
+/// The children of a sampling seed. The numbering is frozen: it decides every sampled path.
+enum SamplingStream { kInitialNoise, kBrownianNoise, kLabels };
+
+/// `bounds` are the running totals of the labels' shares.
+inline Index draw_label(std::span<const double> bounds, Seed seed, std::uint64_t path) {
+  const double draw = bounds.back() * uniform_draw(split_seed(seed, kLabels), path);
+  return std::upper_bound(bounds.begin(), bounds.end() - 1, draw) - bounds.begin();
+}
+
+}  // namespace fusde

@@ -1,0 +1,126 @@
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <thread>
+
+#include <fusde/gan/sampler.hpp>
+#include <fusde/kernels/devices.hpp>
+
+#include "support/checks.hpp"
+
+namespace {
+std::atomic<long> allocations = 0;
+}  // namespace
+
+// Every allocation in the library ends in one of these two. The sanitizers bring their own.
+#ifndef __SANITIZE_ADDRESS__
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  ++allocations;
+  void* block = nullptr;
+  if (posix_memalign(&block, std::max(static_cast<std::size_t>(alignment), sizeof(void*)), bytes) != 0)
+    throw std::bad_alloc();
+  return block;
+}
+void* operator new(std::size_t bytes) { return operator new (bytes, std::align_val_t{16}); }
+#endif
+
+namespace fusde {
+namespace {
+
+// It has labels, and an anchored, a positive and a plain channel.
+Model sampled_model(Solver solver = Solver::kMidpoint) {
+  const std::string bytes = file_content(fixture("formats/model-v1.safetensors"));
+  Model model = Model::from_content(parse_safetensors(std::as_bytes(std::span(bytes))), cpu_device());
+  model.generator.stepping.solver = solver;
+  model.generator.stepping.reversible_tolerance = HUGE_VAL;
+  return model;
+}
+
+std::vector<float> whole(Sampler& sampler, const Draw& draw, Index paths) {
+  std::vector<float> values(paths * sampler.points() * sampler.channels());
+  sampler.sample(draw, values);
+  return values;
+}
+
+TEST(Sampler, WholePathsAndSingleStepsHaveTheModelsBits) {
+  for (std::size_t solver = 0; solver < kTableauSolvers; ++solver) {
+    const Model model = sampled_model(static_cast<Solver>(solver));
+    Sampler sampler(model);
+    const std::vector<float> expected = model.sample({5, 70}, {.seed = 3}).values<float>();
+    EXPECT_EQ(whole(sampler, {.seed = 3, .first_path = 5}, 70), expected);
+    std::vector<float> stepped(expected.size());
+    PathState state = sampler.make_state();
+    for (Index at = 0; at < Index{70} * 4; ++at) {
+      const std::span<float> point(&stepped[at * 3], 3);
+      if (at % 4 == 0) {
+        sampler.begin({.seed = 3, .first_path = static_cast<std::uint64_t>(5 + at / 4)}, state, point);
+      } else {
+        sampler.step(state, point);
+      }
+    }
+    EXPECT_EQ(stepped, expected);
+    EXPECT_TRUE(fails_with("make the Sampler with more", [&] { sampler.step(state, {stepped.data(), 3}); }));
+  }
+}
+
+TEST(Sampler, AllocatesNothingAndBranches) {
+  Sampler sampler(sampled_model(), 9);
+  std::vector<float> paths(Index{40} * 9 * 3);
+  std::array<std::array<float, 3>, 3> points{};
+  PathState trunk = sampler.make_state();
+  PathState branch = sampler.make_state();
+  const long before = allocations;
+  sampler.sample({.seed = 1, .antithetic = true}, paths);
+  sampler.begin({.seed = 1}, trunk, points[0]);
+  for (std::size_t future = 0; future < 3; ++future) {
+    branch = trunk;
+    branch.path = future % 2;
+    sampler.step(branch, points.at(future));
+  }
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(points[0], points[2]);
+  EXPECT_NE(points[0], points[1]);
+#ifndef __SANITIZE_ADDRESS__
+  EXPECT_GT(before, 0);
+#endif
+}
+
+TEST(Sampler, TakesNoiseStartsAndAntitheticPairs) {
+  const Model model = sampled_model();
+  Sampler sampler(model);
+  // The normals of path 2 for seed 4, and their negatives.
+  std::vector<float> noise =
+      standard_normal(split_seed(4, 0), {2, 1}, sampler.initial_noise_size(), cpu_device()).values<float>();
+  for (Index step = 0; step < 3; ++step) {
+    std::ranges::copy(
+        standard_normal(split_seed(split_seed(4, 1), step), {2, 1}, sampler.step_noise_size(), cpu_device())
+            .values<float>(),
+        std::back_inserter(noise));
+  }
+  for (Index i = 0; i < sampler.noise_size(); ++i) noise.push_back(-noise[i]);
+  const std::vector<double> starts{10, 20};
+  const std::vector<float> pair =
+      whole(sampler, {.seed = 4, .first_path = 4, .label = 1, .starts = starts, .antithetic = true}, 2);
+  EXPECT_EQ(whole(sampler, {.label = 1, .starts = starts, .noise = noise}, 2), pair);
+  EXPECT_EQ(pair[0], 10);
+  EXPECT_EQ(pair[12], 20);
+  EXPECT_TRUE(fails_with("for each path", [&] { whole(sampler, {.starts = starts}, 3); }));
+}
+
+TEST(Sampler, ThreadsShareAModel) {
+  const Model model = sampled_model();
+  std::vector<std::vector<float>> results(4);
+  {
+    std::vector<std::jthread> threads;
+    for (std::vector<float>& result : results) {
+      threads.emplace_back([&] {
+        Sampler sampler(model);
+        result = whole(sampler, {}, 2000);
+      });
+    }
+  }
+  EXPECT_EQ(results, std::vector(4, model.sample({0, 2000}).values<float>()));
+}
+
+}  // namespace
+}  // namespace fusde
