@@ -14,7 +14,6 @@ FUSDE_ON_EVERY_DEVICE(Queries);
 
 constexpr PathRange kSample{0, 60'000};
 
-
 Var entry(const Var& x, Index index) { return slice(flatten(x), 1, index, index + 1); }
 
 TEST(LevyAreas, HaveTheirVariancesAndAreUncorrelated) {

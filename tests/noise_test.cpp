@@ -16,8 +16,6 @@ FUSDE_ON_EVERY_DEVICE(Draws);
 constexpr Index kPaths = 40'000;
 const double kFiveErrors = 5 * std::sqrt(2.0 / kPaths);
 
-
-
 // docs/noise.md, restated in float64.
 double documented_normal(Seed seed, std::uint64_t path, Index channel) {
   const PhiloxWords words = philox(seed, channel / 4, path);

@@ -15,8 +15,6 @@ Var constant(Shape shape, double value, DType dtype = DType::kFloat64) {
   return filled(Tensor({}, dtype, cpu_device()), std::move(shape), value);
 }
 
-
-
 Var identity(double /*t*/, const Var& x) { return x; }
 
 TEST(Solvers, MatchTorchsdeOnTheSameIncrements) {

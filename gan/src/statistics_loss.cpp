@@ -18,10 +18,12 @@ constexpr Index kPathSummaries = 3;
 constexpr double kFactorBound = 6;  // standard deviations
 constexpr double kTailFloor = 0.01;
 // Shares of the distance, beside 1 for the values and 1 for the increments.
-constexpr double kStartWeight = 0.8;
+constexpr double kStartWeight = 0.2;
+constexpr double kLoneStartWeight = 3;
 constexpr double kBendWeight = 0.5;
 constexpr double kSummaryWeight = 0.3;
 constexpr double kMomentWeight = 0.3;
+constexpr double kFarWeight = 0.1;  // what distant pairs of moments keep of that
 
 Var constant_like(const Var& like, Shape shape, std::vector<float> values) {
   return Tensor(Array(std::move(shape), std::move(values)), like.value().device());
@@ -78,7 +80,7 @@ std::vector<float> moment_weights(Index points, Index channels, Index conditions
   std::vector<float> weights;
   for (const auto& [point, channel] : places) {
     for (const auto& [other_point, other_channel] : places) {
-      const double nearness = 1 / static_cast<double>(1 + std::abs(point - other_point));
+      const double nearness = kFarWeight + 1 / static_cast<double>(1 + std::abs(point - other_point));
       double weight = channel == other_channel ? nearness : nearness / std::sqrt(static_cast<double>(channels));
       if (point < 0 || other_point < 0) weight = point == other_point ? 0 : 1;
       weights.push_back(static_cast<float>(unit * weight));
@@ -104,6 +106,22 @@ StatisticsLoss::Standardiser::Standardiser(const Var& columns)
 StatisticsLoss::StatisticsLoss(const BatchSource& real) {
   const Dataset& data = real.data();
   const Batch batch = real.spread(std::min({data.paths(), kMaxRealPaths, 2 + kMaxRealValues / data.path_size()}));
+  // Only starts that were observed count, and a channel with too few of them has no gain.
+  Vars quantiles;
+  Vars gains;
+  for (Index channel = 0; channel < data.channel_count(); ++channel) {
+    std::vector<float> seen;
+    for (Index path = 0; path < data.paths(); ++path) {
+      if (!std::isnan(data.at(path, 0, channel))) seen.push_back(static_cast<float>(data.at(path, 0, channel)));
+    }
+    if (seen.empty()) seen.push_back(0);
+    const Var column = constant_like(batch.real, {std::ssize(seen), 1}, seen);
+    quantiles.push_back(column_quantiles(column));
+    gains.push_back(Standardiser(column).gain);
+  }
+  start_quantiles_ = concat(quantiles, 1);
+  start_gain_ = concat(gains, 1);
+
   const Index steps = data.points() - 1;
   const Index view_steps = std::min(steps, std::max<Index>(3, kViewValues / data.channel_count() - 1));
   // Each scale spans an eighth of the one before, until its views take every point.
@@ -180,6 +198,10 @@ Var StatisticsLoss::objective(const Var& paths, const Var& condition, Index turn
                             {1}));
   }
   return mean(concat(terms, 0));
+}
+
+Var StatisticsLoss::start_objective(const Var& starts) const {
+  return -kLoneStartWeight * mean(distribution_gaps(starts, start_quantiles_).second * start_gain_ * starts);
 }
 
 double StatisticsLoss::distance(const Var& paths, const Var& condition) const {

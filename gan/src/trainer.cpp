@@ -17,10 +17,11 @@ namespace {
 
 // The children of a run's seed, and of each step's.
 enum RunStream { kGeneratorWeights, kObjectiveWeights, kValidationNoise, kSteps };
-enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiveNoise, kPreparation };
+enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiveNoise, kPreparation, kStartNoise };
 
 constexpr Index kValidations = 20;
 constexpr Index kMaxRollbacks = 4;
+constexpr Index kStartRepeats = 4;
 constexpr double kFitTolerance = 1.25;
 
 // Scores within this ratio are within the validation set's noise, and the longer-trained generator wins.
@@ -145,7 +146,7 @@ class Trainer::Run {
       chance += statistics_.distance(real.real, real.condition);
     }
     // Data that has already needed more time is held to the full standard.
- return own <= (status_.extensions == 0 ? kFitTolerance : 1) * chance;
+    return own <= (status_.extensions == 0 ? kFitTolerance : 1) * chance;
   }
 
   Var generate(const Batch& batch, Seed seed) const {
@@ -154,7 +155,13 @@ class Trainer::Run {
 
   Var statistics_objective(Seed seed) const {
     const Batch batch = train_.draw(split_seed(seed, kStatisticsBatch), *settings_.statistics_batch);
-    return statistics_.objective(generate(batch, split_seed(seed, kStatisticsNoise)), batch.condition, status_.step);
+    const Networks& networks = model_.generator.networks;
+    const Index count = kStartRepeats * batch.size();
+    const Var noise =
+        standard_normal(split_seed(seed, kStartNoise), {0, count}, *settings_.initial_noise, networks.device());
+    const Var condition = batch.condition.defined() ? concat(Vars(kStartRepeats, batch.condition), 0) : Var();
+    return statistics_.objective(generate(batch, split_seed(seed, kStatisticsNoise)), batch.condition, status_.step) +
+           statistics_.start_objective(networks.readout(networks.initial(concat({noise, condition}, 1))));
   }
 
   void update() {
@@ -188,7 +195,9 @@ class Trainer::Run {
     const Var fake = batch.pattern(
         averaged.generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
     // On the validation paths alone, the winner would be whichever average strayed towards their sampling noise.
-    const double score = std::hypot(validation_statistics_.distance(fake, batch.condition), statistics_.distance(fake, batch.condition)) / std::numbers::sqrt2;
+    const double score = std::hypot(validation_statistics_.distance(fake, batch.condition),
+                                    statistics_.distance(fake, batch.condition)) /
+                         std::numbers::sqrt2;
     const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
     require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
     const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();

@@ -164,8 +164,7 @@ class Segments {
 
     Vars inputs_with(const Var& start, const Var& increments) const {
       Vars inputs{start};
-      for (const std::size_t i : active)
-        inputs.push_back(i == kDrivers ? increments : owner.captured_[i - kCaptured]);
+      for (const std::size_t i : active) inputs.push_back(i == kDrivers ? increments : owner.captured_[i - kCaptured]);
       return inputs;
     }
 
@@ -173,7 +172,7 @@ class Segments {
       Vars result{of_start};
       for (const std::size_t i : active) {
         result.push_back(i == kDrivers && tangents[i].defined() ? slice(tangents[i], 1, owner.first(k), owner.end(k))
-                                                                   : tangents[i]);
+                                                                : tangents[i]);
       }
       return result;
     }

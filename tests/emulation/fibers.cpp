@@ -131,9 +131,9 @@ cudaError_t run_block(const cudaLaunchConfig_t& config, const std::function<void
   const std::size_t words = (config.dynamicSmemBytes + sizeof(uint4) - 1) / sizeof(uint4);
   const unsigned warps = blockDim.x / kLanes;
   ThreadBlock block{std::vector(words == 0 ? 0 : words + kGuardWords, kPoison),
-              {},
-              std::vector<Warp>(warps),
-              std::vector<Thread>(blockDim.x)};
+                    {},
+                    std::vector<Warp>(warps),
+                    std::vector<Thread>(blockDim.x)};
   running = &block;
   for (Thread& thread : block.threads) {
     thread.own = fiber(std::allocator_arg, stacks, [&](fiber&& scheduler) {

@@ -1,4 +1,4 @@
-"""Writes cases.safetensors: what each of torchsde's solvers gives on fixed increments. solvers_test.cpp has the twin."""
+"""Writes cases.safetensors: what torchsde's solvers give on fixed increments. solvers_test.cpp has the twin."""
 
 import itertools
 from pathlib import Path

@@ -16,6 +16,8 @@ class StatisticsLoss {
 
   /// Its gradient is an unbiased estimate of the distance's; its value means nothing. `turn` rotates through the views.
   Var objective(const Var& paths, const Var& condition, Index turn) const;
+  /// The same for first points alone, [paths, channels]. They need no solve, so their batch can be large.
+  Var start_objective(const Var& starts) const;
   double distance(const Var& paths, const Var& condition) const;
 
  private:
@@ -49,6 +51,8 @@ class StatisticsLoss {
   static Features features(const View& view, const Var& paths, const Var& condition);
 
   std::vector<std::vector<View>> scales_;
+  Var start_quantiles_;
+  Var start_gain_;
 };
 
 }  // namespace fusde
