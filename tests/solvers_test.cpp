@@ -103,7 +103,7 @@ TEST(Solvers, GeometricBrownianMotionHasTheRightMeanInBothCalculi) {
 
 TEST(Solvers, AnUnsuitableOneIsRefusedWithThoseThatSuit) {
   BrownianInterval motion(TimeGrid({0, 1}), 1, 1);
-  const auto run = [&](Noise noise, Calculus calculus, SolveOptions options) {
+  const auto run = [&](Noise noise, Calculus calculus, const SolveOptions& options) {
     solve({identity, identity, noise, calculus}, constant({1, 1}, 1), TimeGrid({0, 1}), Control::brownian(motion),
           options);
   };

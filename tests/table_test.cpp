@@ -64,8 +64,8 @@ TEST(Table, SpellingsOfOneFileReadAlike) {
       "a,b,date\n-2.25,4,15.01.2020\n1.5,1200.25,13.01.2020\n8,5,01.02.2020\nnull,3,14.01.2020\n",
       "No,year,month,day,a,site,b\n1,2020,2,1,8,x,5\n2,2020,1,15,-2.25,x,4\n3,2020,1,14,N/"
       "A,x,3\n4,2020,1,13,1.5,x,1200.25\n",
-      "Date;Time;a;b\n13/01/2020;23.00.00;8;5\n13/01/2020;22.00.00;-2,25;4\n13/01/2020;21.00.00;;3\n13/01/"
-      "2020;20.00.00;1,5;1200,25\n"};
+      with("Date;Time;a;b\nD;23.00.00;8;5\nD;22.00.00;-2,25;4\nD;21.00.00;;3\nD;20.00.00;1,5;1200,25", "D;",
+           "13/01/2020;")};
   for (const std::string& text : spellings) EXPECT_EQ(values_of(load(text)), kCleanValues) << text;
   EXPECT_EQ(values_of(load(with(kClean, "NA", "-200.0"), {.channels = {" A", "b"}, .missing = {-200}})), kCleanValues);
 }

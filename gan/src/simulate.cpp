@@ -63,7 +63,7 @@ struct Recipe {
 };
 
 Recipe recipe_for(Process process) {
-  const auto parameters = [](std::vector<float> values) {
+  const auto parameters = [](const std::vector<float>& values) {
     return Var(Tensor(Array({std::ssize(values)}, values), cpu_device()));
   };
   switch (process) {

@@ -18,11 +18,11 @@ constexpr Index kPathSummaries = 3;
 constexpr double kFactorBound = 6;  // standard deviations
 constexpr double kTailFloor = 0.01;
 // Shares of the distance, beside 1 for the values and 1 for the increments.
-constexpr double kStartWeight = 0.2;
+constexpr double kStartWeight = 0.4;
 constexpr double kLoneStartWeight = 3;
 constexpr double kBendWeight = 0.5;
 constexpr double kSummaryWeight = 0.3;
-constexpr double kMomentWeight = 0.3;
+constexpr double kMomentWeight = 0.12;
 constexpr double kFarWeight = 0.1;  // what distant pairs of moments keep of that
 
 Var constant_like(const Var& like, Shape shape, std::vector<float> values) {
@@ -204,16 +204,17 @@ Var StatisticsLoss::start_objective(const Var& starts) const {
   return -kLoneStartWeight * mean(distribution_gaps(starts, start_quantiles_).second * start_gain_ * starts);
 }
 
-double StatisticsLoss::distance(const Var& paths, const Var& condition) const {
-  double total = 0;
+std::array<double, 2> StatisticsLoss::squared_distances(const Var& paths, const Var& condition) const {
+  std::array<double, 2> parts{};
+  const double share = 1 / static_cast<double>(scales_.size());
   for (const std::vector<View>& views : scales_) {
     const View& view = views[views.size() / 2];
     const auto [marginals, factors] = features(view, paths.detached(), condition);
     const auto [gap, weighted_gap] = distribution_gaps(marginals, view.quantiles);
-    total += sum(mean(gap * weighted_gap, 0) * view.marginal_weights).value().item() +
-             sum(square(second_moments(factors) - view.moments) * view.moment_weights).value().item();
+    parts[0] += share * sum(mean(gap * weighted_gap, 0) * view.marginal_weights).value().item();
+    parts[1] += share * sum(square(second_moments(factors) - view.moments) * view.moment_weights).value().item();
   }
-  return std::sqrt(total / static_cast<double>(scales_.size()));
+  return parts;
 }
 
 }  // namespace fusde

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
+
 #include <utility>
 
 #include <fusde/core/error.hpp>
@@ -22,7 +22,9 @@ enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiv
 constexpr Index kValidations = 20;
 constexpr Index kMaxRollbacks = 4;
 constexpr Index kStartRepeats = 4;
-constexpr double kFitTolerance = 1.25;
+// Of squared distances.
+constexpr double kFirstFitRatio = 1.5;
+constexpr double kLaterFitRatio = 1.2;
 
 // Scores within this ratio are within the validation set's noise, and the longer-trained generator wins.
 double score_tolerance(Index paths) { return 1 + std::max(0.03, 1 / std::sqrt(static_cast<double>(paths))); }
@@ -136,17 +138,18 @@ class Trainer::Run {
     const Index count = validation_batch_.size();
     // A resample of this size has the noise of the generated sample and of the training set together.
     const Index resample = std::max<Index>(2, count * train_.data().paths() / (count + train_.data().paths()));
-    double own = 0;
-    double chance = 0;
+    // Data that has already needed more time is held to a higher standard.
+    const double allowed = status_.extensions == 0 ? kFirstFitRatio : kLaterFitRatio;
+    std::array<double, 2> excess{};
     for (Index draw = 0; draw < kDraws; ++draw) {
       const Batch batch = train_.draw(split_seed(seed, 3 * draw), count);
-      own += statistics_.distance(
-          batch.pattern(model.generate(split_seed(seed, 3 * draw + 1), {0, count}, batch.condition)), batch.condition);
       const Batch real = train_.draw(split_seed(seed, 3 * draw + 2), resample);
-      chance += statistics_.distance(real.real, real.condition);
+      const auto own = statistics_.squared_distances(
+          batch.pattern(model.generate(split_seed(seed, 3 * draw + 1), {0, count}, batch.condition)), batch.condition);
+      const auto chance = statistics_.squared_distances(real.real, real.condition);
+      for (const int part : {0, 1}) excess.at(part) += own.at(part) - allowed * chance.at(part);
     }
-    // Data that has already needed more time is held to the full standard.
-    return own <= (status_.extensions == 0 ? kFitTolerance : 1) * chance;
+    return std::ranges::max(excess) <= 0;
   }
 
   Var generate(const Batch& batch, Seed seed) const {
@@ -195,9 +198,11 @@ class Trainer::Run {
     const Var fake = batch.pattern(
         averaged.generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
     // On the validation paths alone, the winner would be whichever average strayed towards their sampling noise.
-    const double score = std::hypot(validation_statistics_.distance(fake, batch.condition),
-                                    statistics_.distance(fake, batch.condition)) /
-                         std::numbers::sqrt2;
+    double squares = 0;
+    for (const StatisticsLoss* real : {&validation_statistics_, &statistics_}) {
+      for (const double part : real->squared_distances(fake, batch.condition)) squares += part / 2;
+    }
+    const double score = std::sqrt(squares);
     const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
     require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
     const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();

@@ -31,8 +31,10 @@ class DeviceTest : public testing::TestWithParam<std::string> {
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("cpu", "emulated", "cuda"), \
                            [](const auto& info) { return info.param; })
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a class name.
 #define FUSDE_ON_EVERY_DEVICE(Suite)  \
   class Suite : public DeviceTest {}; \
   FUSDE_INSTANTIATE_ON_EVERY_DEVICE(Suite)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace fusde

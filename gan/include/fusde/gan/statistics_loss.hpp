@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include <fusde/autodiff/ops.hpp>
@@ -18,7 +19,8 @@ class StatisticsLoss {
   Var objective(const Var& paths, const Var& condition, Index turn) const;
   /// The same for first points alone, [paths, channels]. They need no solve, so their batch can be large.
   Var start_objective(const Var& starts) const;
-  double distance(const Var& paths, const Var& condition) const;
+  /// The two parts of the squared distance: the distributions', and the moments'.
+  std::array<double, 2> squared_distances(const Var& paths, const Var& condition) const;
 
  private:
   struct Standardiser {

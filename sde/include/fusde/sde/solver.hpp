@@ -151,7 +151,7 @@ class Stepper {
   FUSDE_PORTABLE Vector milstein(Scalar t, Scalar dt, int step) const {
     const auto w = a_.increment(step);
     const auto g = a_.diffusion(t, state);
-    const Vector euler = a_.add(a_.apply(g, w), dt, a_.drift(t, state));
+    Vector euler = a_.add(a_.apply(g, w), dt, a_.drift(t, state));
     if (a_.noise() == Noise::kAdditive) return euler;
     const auto iterated = w * w - (a_.calculus() == Calculus::kIto ? dt : 0);
     return a_.add(euler, 0.5, a_.apply(a_.diffusion_along(t, state, a_.apply(g, a_.ones())), iterated));
