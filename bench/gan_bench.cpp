@@ -1,5 +1,7 @@
 // Times OP/WORKLOAD/DEVICE/BATCH through the public API, in wall time. docs/performance.md defines the operations.
 
+#include <algorithm>
+#include <chrono>
 #include <set>
 #include <string>
 #include <vector>
@@ -9,7 +11,8 @@
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 #include <fusde/gan/losses.hpp>
-#include <fusde/gan/model.hpp>
+#include <fusde/gan/sampler.hpp>
+#include <fusde/kernels/devices.hpp>
 
 #include "benchmarks.hpp"
 
@@ -103,7 +106,46 @@ void time_operation(benchmark::State& state, Operation operation, const Workload
   }
 }
 
+// Percentiles of the Sampler's time, on one core, for one whole path or for one step.
+void time_sampler(benchmark::State& state, const Workload& workload, bool whole_path) {
+  const TimeGrid times = TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points);
+  const Architecture& sizes = workload.sizes;
+  Sampler sampler({{Networks::random_generator(sizes, 1, cpu_device()), {times}},
+                   std::vector<ChannelScaling>(sizes.channels),
+                   times.times(),
+                   std::vector<std::string>(sizes.conditions),
+                   std::vector<double>(sizes.conditions, 1)});
+  std::vector<float> values(sampler.channels() * (whole_path ? sampler.points() : 1));
+  PathState path = sampler.make_state();
+  std::vector<double> microseconds;
+  for (std::uint64_t index = 0; state.KeepRunning(); ++index) {
+    if (!whole_path && index % times.steps() == 0) sampler.begin({.first_path = index}, path, values);
+    const auto start = std::chrono::steady_clock::now();
+    if (whole_path) {
+      sampler.sample({.first_path = index}, values);
+    } else {
+      sampler.step(path, values);
+    }
+    microseconds.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::ranges::sort(microseconds);
+  for (const auto& [name, per_mille] : {std::pair{"p50_us", 500}, {"p99_us", 990}, {"p99.9_us", 999}}) {
+    state.counters[name] = microseconds[microseconds.size() * per_mille / 1000];
+  }
+}
+
 }  // namespace
+
+void register_sampler_benchmarks() {
+  for (const Workload& workload : workloads()) {
+    for (const bool whole_path : {true, false}) {
+      const std::string title = message("sampler/", workload.name, whole_path ? "/path" : "/step");
+      benchmark::RegisterBenchmark(title.c_str(), time_sampler, workload, whole_path)
+          ->Iterations(whole_path ? 5000 : 100'000)
+          ->Unit(benchmark::kMicrosecond);
+    }
+  }
+}
 
 void register_gan_benchmarks(const DevicePtr& device) {
   benchmark::AddCustomContext(device->name(), device->description());

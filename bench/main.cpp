@@ -12,6 +12,7 @@ int main(int argc, char** argv) try {
   fusde::register_gan_benchmarks(fusde::cpu_device());
   if (const fusde::DevicePtr best = fusde::open_device("auto"); best->name() == "cuda")
     fusde::register_gan_benchmarks(best);
+  fusde::register_sampler_benchmarks();
   fusde::register_sde_benchmarks();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -30,10 +30,13 @@ void* MemoryPool::allocate(std::size_t bytes) {
     // A caller whose sizes keep changing must not grow the cache without end.
     constexpr std::size_t kSlack = std::size_t{64} << 20;
     if (usage_.cached_bytes > 2 * usage_.peak_bytes + kSlack) empty_cache();
-    block = source_.allocate(size);
+    const auto attempt = [&] {
+      return usage_.live_bytes + usage_.cached_bytes + size <= source_.capacity ? source_.allocate(size) : nullptr;
+    };
+    block = attempt();
     if (block == nullptr) {
       empty_cache();
-      block = source_.allocate(size);
+      block = attempt();
     }
     require<DeviceError>(block != nullptr, "out of memory: ", size >> 20, " MiB more are needed, with ",
                          usage_.live_bytes >> 20, " MiB in use");

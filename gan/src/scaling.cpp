@@ -61,8 +61,8 @@ ChannelScaling choose(const Dataset& data, Index channel, Transform transform) {
   Spread spread = spread_of(data, channel, result.warp);
   const bool wanders =
       !data.first_rows.empty() && spread.levels.deviation() > kWanderingRatio * spread.moves.root_mean_square();
-  result.anchored =
-      automatic ? constant_start || wanders : transform == Transform::kRelative || transform == Transform::kLogRelative;
+  result.anchored = automatic ? constant_start || wanders || spread.levels.deviation() == 0
+                              : transform == Transform::kRelative || transform == Transform::kLogRelative;
   if (automatic && result.warp == Warp::kLog && !result.anchored) {
     result.warp = Warp::kSoftplus;
     result.knee = kKneeDeviations * spread_of(data, channel, Warp::kNone).levels.deviation();

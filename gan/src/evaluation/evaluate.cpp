@@ -120,7 +120,7 @@ Assessment assess(const Sampler& sampler, const Dataset& data, const Split& spli
     for (Dataset* part : {&comparison.real, &comparison.generated, &train, &test})
       *part = scaled(std::move(*part), scaling);
   };
-  rescale(comparison_units(data.thinned(most), comparison.channel_titles));
+  rescale(comparison_units(data, comparison.channel_titles));
   result.metrics = path_metrics(comparison, options.seed);
   result.charts = charts(comparison);
   rescale(choose_scaling(train, Transform::kNone));

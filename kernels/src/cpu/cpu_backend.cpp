@@ -1,5 +1,7 @@
 #include "cpu/cpu_backend.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -50,7 +52,8 @@ void sum_rows(const T* in, Index rows, Index width, T* out) {
 
 CpuBackend::CpuBackend(int threads)
     : Backend({[](std::size_t bytes) { return ::operator new(bytes, kCacheLine, std::nothrow); },
-               [](void* block) { AlignedDelete()(block); }}),
+               [](void* block) { AlignedDelete()(block); },
+               static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE))}),
       threads_(threads) {}
 
 std::string CpuBackend::description() const {

@@ -13,6 +13,8 @@ class MemoryPool {
   struct Source {
     void* (*allocate)(std::size_t bytes);  ///< Returns null when memory has run out.
     void (*release)(void* block);
+    /// For a source that would promise more than it has.
+    std::size_t capacity = static_cast<std::size_t>(-1);
   };
 
   struct Usage {
