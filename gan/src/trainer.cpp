@@ -21,6 +21,7 @@ enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiv
 
 constexpr Index kValidations = 20;
 constexpr Index kMaxRollbacks = 4;
+constexpr double kBlownUp = 1e4;  // in standard deviations of the data
 constexpr Index kStartRepeats = 4;
 // Of squared distances.
 constexpr double kFirstFitRatio = 1.5;
@@ -204,7 +205,8 @@ class Trainer::Run {
     }
     const double score = std::sqrt(squares);
     const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
-    require<NumericalError>(std::isfinite(score + objective), "the networks' outputs are no longer finite");
+    require<NumericalError>(std::isfinite(score + objective) && mean(square(fake)).value().item() < kBlownUp * kBlownUp,
+                            "the networks' outputs have blown up");
     const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();
     require<NumericalError>(2 * (skipped - status_.skipped_updates) < status_.step - good_.status.step,
                             "most gradients are no longer finite");

@@ -70,7 +70,7 @@ inline Lanes relu(const Lanes& x) { return 0.5F * x + 0.5F * abs(x); }
 /// A number and its derivatives in `kCount` directions.
 template <class T, int kCount>
 struct Jet {
-  FUSDE_PORTABLE Jet(float constant = 0) : value(constant) {}
+  FUSDE_PORTABLE constexpr Jet(float constant = 0) : value(constant) {}
 
   /// `result`, which changes by `factor` for each unit of this number.
   FUSDE_PORTABLE Jet chain(const T& result, const T& factor) const {
