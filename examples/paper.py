@@ -71,7 +71,7 @@ def main() -> None:
     out.mkdir(parents=True, exist_ok=True)
 
     def fusde(*arguments: str | Path) -> None:
-        if status := subprocess.run([known.program, *arguments]).returncode:
+        if status := subprocess.run([known.program.resolve(), *arguments]).returncode:
             sys.exit(status)
 
     data: list[str | Path] = [out / "data.npy"]

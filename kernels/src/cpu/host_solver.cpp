@@ -19,6 +19,8 @@ FusedNetwork on_host(const FusedNetwork& network) {
   return {network.layout, Tensor(network.parameters.to_array(), cpu_device())};
 }
 
+}  // namespace
+
 // The initial network, by the same operations in the same order as the tape's.
 class HostMlp {
  public:
@@ -76,8 +78,6 @@ class HostMlp {
   std::vector<std::vector<float>> layers_;  // [inputs + 1, padded outputs], with the bias last
   std::array<std::vector<float>, 2> buffers_;
 };
-
-}  // namespace
 
 struct HostSolver::Parts {
   HostMlp initial;

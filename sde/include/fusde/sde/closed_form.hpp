@@ -178,7 +178,8 @@ __global__ void closed_form_kernel(const __grid_constant__ ClosedFormJob job) {
 
 using CpuReal = Lanes;
 
-#if defined(__x86_64__) && defined(__OPTIMIZE__)
+// Inlining everything is what compiles it for the wider vectors. Under AddressSanitizer that would take minutes.
+#if defined(__x86_64__) && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define FUSDE_HAS_WIDE_TARGETS
 template <class Form, class Real>
 [[gnu::target("avx512f"), gnu::flatten]] void run_with_avx512(const ClosedFormJob& job, Index first) {
