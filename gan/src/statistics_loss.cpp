@@ -76,7 +76,8 @@ std::vector<float> moment_weights(Index points, Index channels, Index conditions
     for (Index i = 0; i < rows * channels; ++i) places.emplace_back(i / channels, i % channels);
   }
   places.insert(places.end(), conditions, {-1, -1});
-  const double unit = kMomentWeight / static_cast<double>(points * channels);
+  // Only the moments tie channels together, so they gain weight with the number of channels.
+  const double unit = kMomentWeight / (static_cast<double>(points) * std::sqrt(static_cast<double>(channels)));
   std::vector<float> weights;
   for (const auto& [point, channel] : places) {
     for (const auto& [other_point, other_channel] : places) {
@@ -201,7 +202,9 @@ Var StatisticsLoss::objective(const Var& paths, const Var& condition, Index turn
 }
 
 Var StatisticsLoss::start_objective(const Var& starts) const {
-  return -kLoneStartWeight * mean(distribution_gaps(starts, start_quantiles_).second * start_gain_ * starts);
+  const auto channels = static_cast<double>(starts.shape()[1]);
+  return (-kLoneStartWeight / channels) *
+         mean(distribution_gaps(starts, start_quantiles_).second * start_gain_ * starts);
 }
 
 std::array<double, 2> StatisticsLoss::squared_distances(const Var& paths, const Var& condition) const {

@@ -177,7 +177,7 @@ class Trainer::Run {
     const double decay = warming || settings_.decay_rates ? 1 - static_cast<double>(done) / length : 1;
     const double rate_factor = std::ldexp(decay, -static_cast<int>(status_.rollbacks));
     if (warming) {
-      warm_optimizer_.set_learning_rate(rate_factor * settings_.warm_rate /
+      warm_optimizer_.set_learning_rate(rate_factor * *settings_.warm_rate /
                                         static_cast<double>(1 + status_.extensions));
       warm_optimizer_.minimize(statistics_objective(seed));
     } else {

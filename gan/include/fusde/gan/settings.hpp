@@ -40,7 +40,7 @@ struct TrainSettings {
   std::optional<double> epochs;
   std::optional<Index> extensions;
   double warm_start = 0.7;
-  double warm_rate = 1.5e-2;
+  std::optional<double> warm_rate;
   double statistics_weight = 30;
   std::optional<Index> statistics_batch;
   std::optional<Index> batch;
