@@ -52,7 +52,12 @@ void time_solver(benchmark::State& state, Solver solver, Route route) {
                             : traits.stratonovich
                                 ? closed_form<Reverting<Noise::kDiagonal, Calculus::kStratonovich>>(parameters)
                                 : closed_form<Reverting<Noise::kAdditive, Calculus::kIto>>(parameters);
-  while (state.KeepRunning()) end_states(equation, solver, route);
+  // On the tape, fields are written as users write them there, and as compare_sde.py gives them to torchsde.
+  const Equation functions{[](double /*t*/, const Var& x) { return -0.5 * x; },
+                           [](double /*t*/, const Var& x) { return 0.3 * sqrt(square(x) + 1); }, equation.noise,
+                           equation.calculus};
+  const bool as_functions = route == Route::kUnfused && equation.noise == Noise::kDiagonal;
+  while (state.KeepRunning()) end_states(as_functions ? functions : equation, solver, route);
 }
 
 void time_heston_gradient(benchmark::State& state, Route route) {

@@ -22,6 +22,8 @@
 namespace fusde::cpu {
 namespace {
 
+constexpr Index kShortRow = 4;
+
 // Adds the rows of a [rows, width] matrix into `out`, in float64 and with independent chains of additions.
 template <class T>
 void sum_rows(const T* in, Index rows, Index width, T* out) {
@@ -91,6 +93,13 @@ void CpuBackend::map(Map map, const Tensor& out, const Tensor& a, const Tensor& 
 void CpuBackend::copy(Extents extents, const Tensor& out, Strides to, const Tensor& in, Strides from) {
   with_type(out.dtype(), [&]<class T>(T) {
     for_ranges(extents.outer, extents.middle * extents.inner, [&](Index first, Index end) {
+      // Rows this short are copied a column at a time, so that the inner loop is the long one.
+      for (Index k = 0; extents.middle * extents.inner <= kShortRow && k < extents.middle * extents.inner; ++k) {
+        T* target = out.data<T>() + to.offset + k / extents.inner * to.middle + k % extents.inner;
+        const T* source = in.data<T>() + from.offset + k / extents.inner * from.middle + k % extents.inner;
+        for (Index outer = first; outer < end; ++outer) target[outer * to.outer] = source[outer * from.outer];
+      }
+      if (extents.middle * extents.inner <= kShortRow) return;
       for (Index outer = first; outer < end; ++outer) {
         T* target = out.data<T>() + to.offset + outer * to.outer;
         const T* source = in.data<T>() + from.offset + outer * from.outer;
@@ -142,10 +151,14 @@ void CpuBackend::scatter_add(Extents extents, std::span<const Index> indices, co
 }
 
 void CpuBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) {
-  constexpr Index kWorkPerDraw = 16;
+  constexpr Index kWorkPerDraw = 4;
   const Index channels = out.shape()[2];
   const Index per_path = plan.steps() * channels;
-  for_ranges(out.shape()[0], kWorkPerDraw * per_path, [&](Index first, Index end) {
+  constexpr Index kGroup = 16;
+  const Index paths = out.shape()[0];
+  for_ranges(ceil_div(paths, kGroup), kGroup * kWorkPerDraw * per_path, [&](Index first_group, Index end_group) {
+    const Index first = first_group * kGroup;
+    const Index end = std::min(paths, end_group * kGroup);
     if (out.dtype() == DType::kFloat32) {
       return draw_increments(plan, first_path + first, end - first, channels, out.data<float>() + first * per_path);
     }
