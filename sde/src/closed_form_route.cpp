@@ -81,7 +81,12 @@ bool can_fuse_closed_form(const Problem& problem) {
          problem.start.value().dtype() == DType::kFloat32 && !w.tracked() && !h.tracked() && !area.tracked();
 }
 
-Trajectory solve_closed_form(const Problem& problem, bool with_ends) {
+Trajectory solve_closed_form(Problem problem, bool with_ends) {
+  // Drawing is a large part of the work, so noise that is small enough is kept for the gradient.
+  constexpr Index kKeptValues = Index{1} << 23;
+  const bool tracked = problem.start.tracked() || problem.equation.closed_form->parameters.tracked();
+  if (tracked && problem.batch() * problem.steps() * problem.channels() <= kKeptValues)
+    problem.supplied = problem.increments();
   const Tensor& start = problem.start.value();
   const Tensor outputs = start.empty_like({problem.batch(), problem.points(), problem.state()});
   const Tensor probe = with_ends ? start.empty_like({problem.batch(), 1, problem.state()}) : Tensor();

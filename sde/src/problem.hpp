@@ -47,7 +47,7 @@ bool can_fuse_closed_form(const Problem& problem);
 Trajectory solve_unfused(const Problem& problem, bool with_ends);
 /// A readout is for solves that nothing will differentiate.
 Trajectory solve_fused(const Problem& problem, const Mlp* readout, bool with_ends);
-Trajectory solve_closed_form(const Problem& problem, bool with_ends);
+Trajectory solve_closed_form(Problem problem, bool with_ends);
 /// In stretches of `length` steps, so that only one stretch's intermediate values are ever kept.
 Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length);
 
