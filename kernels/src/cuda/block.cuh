@@ -188,9 +188,11 @@ class BlockContext {
   Index group_ = 0;
 };
 
-/// `Pass` runs one group of 16 paths from start to end.
+/// `Pass` runs one group of 16 paths from start to end. Asking for only one resident block keeps the compiler
+/// from spilling registers to fit a second.
 template <template <class, Placement> class Pass, class Number, Placement kPlacement>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize) solve_kernel(const __grid_constant__ SolveArguments arguments) {
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
+    solve_kernel(const __grid_constant__ SolveArguments arguments) {
   BlockContext<Number, kPlacement> block(arguments);
   for (Index group = blockIdx.x; group * kTile < arguments.batch; group += gridDim.x) {
     block.begin_group(group);
