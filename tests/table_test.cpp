@@ -62,8 +62,8 @@ TEST(Table, SpellingsOfOneFileReadAlike) {
       with(european, "1200", "1.200"),
       "date,a,b\n2020-02-01,8,5\n2020-01-15,-2.25,4\n2020-01-14,,3\n2020-01-13,1.5,1200.25",
       "a,b,date\n-2.25,4,15.01.2020\n1.5,1200.25,13.01.2020\n8,5,01.02.2020\nnull,3,14.01.2020\n",
-      "No,year,month,day,a,site,b\n1,2020,2,1,8,x,5\n2,2020,1,15,-2.25,x,4\n3,2020,1,14,N/"
-      "A,x,3\n4,2020,1,13,1.5,x,1200.25\n",
+      with("No,year,month,day,a,site,b\n1,Y,2,1,8,x,5\n2,Y,1,15,-2.25,x,4\n3,Y,1,14,N/A,x,3\n4,Y,1,13,1.5,x,1200.25",
+           "Y", "2020"),
       with("Date;Time;a;b\nD;23.00.00;8;5\nD;22.00.00;-2,25;4\nD;21.00.00;;3\nD;20.00.00;1,5;1200,25", "D;",
            "13/01/2020;")};
   for (const std::string& text : spellings) EXPECT_EQ(values_of(load(text)), kCleanValues) << text;

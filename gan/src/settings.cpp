@@ -122,6 +122,9 @@ TrainSettings preset(std::string_view name) {
       s.state = 16;
       s.activation = Activation::kLipswish;
       s.solver = Solver::kReversibleHeun;
+      // At torchsde's unit steps, reversible Heun's two states part.
+      s.step_size.reset();
+      s.scale_time = true;
       s.epochs.reset();
       s.steps = 10000;
       s.critic_steps = 1;
