@@ -104,6 +104,9 @@ void expect_damage_is_handled(const std::string& whole, const Read& read) {
 
 TEST(Npy, SurvivesDamage) {
   const Scratch scratch;
+  const std::string huge =
+      npy_file("{'descr': '<f4', 'fortran_order': False, 'shape': (611111111111111111111111,), }", "");
+  EXPECT_TRUE(fails_with("64-bit whole number", [&] { read_npy(scratch.write("huge", huge)); }));
   write_npy(scratch / "a", Array({2, 2}, std::vector<float>{1, 2, 3, 4}));
   expect_damage_is_handled(file_content(scratch / "a"), read_npy);
 }

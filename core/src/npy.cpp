@@ -9,6 +9,8 @@
 #include <fusde/core/error.hpp>
 #include <fusde/core/file.hpp>
 
+#include "header_json.hpp"
+
 namespace fusde {
 namespace {
 
@@ -24,7 +26,7 @@ nlohmann::json parse_header(std::string_view python) {
     const std::size_t respelling = std::string_view("'()TF").find(c);
     json += respelling == std::string_view::npos ? c : "\"[]tf"[respelling];
   }
-  return nlohmann::json::parse(json);
+  return parse_header_json(json);
 }
 
 Array from_column_major(const Array& stored) {

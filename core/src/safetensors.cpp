@@ -9,6 +9,8 @@
 #include <fusde/core/error.hpp>
 #include <fusde/core/file.hpp>
 
+#include "header_json.hpp"
+
 namespace fusde {
 namespace {
 
@@ -61,7 +63,7 @@ Safetensors read_whole(InputFile file) {
   const std::size_t header_bytes = file.read_length(8);
   if (header_bytes > kMaxHeaderBytes) file.fail("not a safetensors file");
   try {
-    return read_content(file, nlohmann::json::parse(file.read_text(header_bytes)));
+    return read_content(file, parse_header_json(file.read_text(header_bytes)));
   } catch (const nlohmann::json::exception& error) {
     file.fail(message("the safetensors header is malformed: ", error.what()));
   } catch (const std::invalid_argument& error) {
