@@ -69,6 +69,8 @@ Problem Problem::part(Index first, Index end, Var from, bool undo) const {
   return result;
 }
 
+double norm(const Var& x) { return std::sqrt(sum(square(x.detached())).value().item()); }
+
 Trajectory integrate(const Problem& problem, bool with_ends) {
   if (can_fuse_networks(problem)) return solve_fused(problem, nullptr, with_ends);
   return can_fuse_closed_form(problem) ? solve_closed_form(problem, with_ends) : solve_unfused(problem, with_ends);

@@ -54,6 +54,9 @@ Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length);
 /// `f dt + g dz` on the tape, with `dz` as [batch, channels].
 Var field_change(const Problem& problem, double time, const Var& state, double dt, const Var& dz);
 
+/// Over all elements. Waits for the device.
+double norm(const Var& x);
+
 struct AdaptiveSteps {
   std::vector<double> times;
   Index rejected = 0;

@@ -28,8 +28,6 @@ void place(const Tensor& whole, Index first, const Var& part) {
 
 Var zeros_like(const Var& x) { return filled(x.value(), x.shape(), 0); }
 
-double norm(const Var& x) { return std::sqrt(sum(square(x.detached())).value().item()); }
-
 class Segments {
  public:
   Segments(Problem problem, GradientMode mode, Index length)

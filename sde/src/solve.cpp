@@ -164,10 +164,9 @@ Index affordable_steps(const Problem& problem, Index budget) {
 
 // Bounded fields keep an unstable solve finite, so the gap between the two states is the only sign of it.
 void check_states_agree(const Var& start, const Var& ends, double tolerance) {
-  const auto norm = [](const Var& x) { return std::sqrt(sum(square(x)).value().item()); };
   const Var state = slice(ends, 0, 0, 1);
   const double gap = norm(state - slice(ends, 0, 1, 2));
-  const double size = std::max(norm(start.detached()), norm(state));
+  const double size = std::max(norm(start), norm(state));
   require<NumericalError>(!(gap > tolerance * size) && !std::isinf(size),
                           "reversible Heun is unstable here: its two states ended ", 100 * gap / size,
                           "% apart; take smaller steps, or use the midpoint or Heun solver");
