@@ -4,8 +4,14 @@
 
 namespace fusde {
 
-void register_gan_benchmarks(const DevicePtr& device);
+/// `name` stands for the device in the benchmarks' names.
+void register_gan_benchmarks(const DevicePtr& device, const std::string& name);
+void register_model_benchmarks();
+void register_peak_benchmark();
 void register_sampler_benchmarks();
 void register_sde_benchmarks();
+
+/// Turns off the wider instruction sets.
+void use_avx2_at_most();
 
 }  // namespace fusde

@@ -10,6 +10,7 @@
 
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
+#include <fusde/gan/gpu_sampler.hpp>
 #include <fusde/gan/losses.hpp>
 #include <fusde/gan/sampler.hpp>
 #include <fusde/kernels/devices.hpp>
@@ -26,15 +27,28 @@ struct Workload {
   std::set<Index> batches;
 };
 
-// The first four are the models of Kidger et al. (2021), appendix C. Nothing was tuned for the others.
+// The first four are the models of Kidger et al. (2021), appendix C. Nothing was tuned for the others; `long` is `ou`
+// with ten times the steps.
 std::vector<Workload> workloads() {
   constexpr Activation kSoftplus = Activation::kSoftplus;
-  return {{"ou", {32, 16, 1, 3, 5, 1, 0, kSoftplus}, 64, {1, 256, 1024}},
+  return {{"ou", {32, 16, 1, 3, 5, 1, 0, kSoftplus}, 64, {1, 256, 1024, 10240}},
           {"stocks", {96, 64, 2, 3, 40, 2, 0, kSoftplus}, 100, {1, 256, 2048}},
           {"weights", {96, 64, 2, 3, 40, 1, 0, kSoftplus}, 100, {1, 256, 4096}},
           {"air", {96, 64, 2, 10, 40, 6, 12, kSoftplus}, 24, {1, 256, 1024}},
           {"odd", {50, 100, 3, 7, 9, 3, 5, kSoftplus}, 37, {777}},
-          {"wide", {64, 256, 2, 4, 16, 2, 0, kSoftplus}, 32, {256}}};
+          {"wide", {64, 256, 2, 4, 16, 2, 0, kSoftplus}, 32, {256}},
+          {"small", {5, 11, 1, 2, 3, 1, 0, kSoftplus}, 9, {1, 333}},
+          {"long", {32, 16, 1, 3, 5, 1, 0, kSoftplus}, 631, {1024}}};
+}
+
+Model model_for(const Workload& workload, const DevicePtr& device) {
+  const TimeGrid times = TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points);
+  const Architecture& sizes = workload.sizes;
+  return {{Networks::random_generator(sizes, 1, device), {times}},
+          std::vector<ChannelScaling>(sizes.channels),
+          times.times(),
+          std::vector<std::string>(sizes.conditions),
+          std::vector<double>(sizes.conditions, 1)};
 }
 
 class Operations {
@@ -46,7 +60,8 @@ class Operations {
         sampler_(generator_.detached()),
         critic_{Networks::random_critic(workload.sizes, 2, device), generator_.stepping},
         real_(standard_normal(3, {0, batch}, workload.points * workload.sizes.channels, device)
-                  .view({batch, workload.points, workload.sizes.channels})) {
+                  .view({batch, workload.points, workload.sizes.channels})),
+        start_(standard_normal(4, {0, batch}, workload.sizes.state, device)) {
     const Index labels = workload.sizes.conditions;
     if (labels == 0) return;
     std::vector<Index> cycle(batch);
@@ -55,6 +70,13 @@ class Operations {
   }
 
   Vars sample(Seed seed) const { return {sampler_.sample(seed, {0, batch_}, condition_).values}; }
+
+  Vars solve_only(Seed seed) const {
+    BrownianInterval motion(sampler_.stepping.times, sampler_.networks.control_channels(), seed);
+    return {solve(sampler_.networks.fields, start_, sampler_.stepping.times, Control::brownian(motion),
+                  {.condition = condition_})
+                .values};
+  }
 
   Vars generator_step(Seed seed) const {
     const Var fake = generator_.sample(seed, {0, batch_}, condition_).values;
@@ -76,6 +98,7 @@ class Operations {
   Generator sampler_;
   Critic critic_;
   Var real_;
+  Var start_;
   Var condition_;
 };
 
@@ -106,20 +129,24 @@ void time_operation(benchmark::State& state, Operation operation, const Workload
   }
 }
 
+// The GpuSampler's recorded launches, which leave out packing on the host and every upload.
+void time_replay(benchmark::State& state, const Workload& workload, Index batch, const DevicePtr& device) {
+  const GpuSampler sampler(model_for(workload, device), batch);
+  const Tensor out({batch, workload.points, workload.sizes.channels}, DType::kFloat32, device);
+  while (state.KeepRunning()) {
+    sampler.sample(out.data<float>(), device->stream());
+    device->synchronize();
+  }
+}
+
 // Percentiles of the Sampler's time, on one core, for one whole path or for one step.
 void time_sampler(benchmark::State& state, const Workload& workload, bool whole_path) {
-  const TimeGrid times = TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points);
-  const Architecture& sizes = workload.sizes;
-  Sampler sampler({{Networks::random_generator(sizes, 1, cpu_device()), {times}},
-                   std::vector<ChannelScaling>(sizes.channels),
-                   times.times(),
-                   std::vector<std::string>(sizes.conditions),
-                   std::vector<double>(sizes.conditions, 1)});
+  Sampler sampler(model_for(workload, cpu_device()));
   std::vector<float> values(sampler.channels() * (whole_path ? sampler.points() : 1));
   PathState path = sampler.make_state();
   std::vector<double> microseconds;
   for (std::uint64_t index = 0; state.KeepRunning(); ++index) {
-    if (!whole_path && index % times.steps() == 0) sampler.begin({.first_path = index}, path, values);
+    if (!whole_path && index % sampler.steps() == 0) sampler.begin({.first_path = index}, path, values);
     const auto start = std::chrono::steady_clock::now();
     if (whole_path) {
       sampler.sample({.first_path = index}, values);
@@ -147,18 +174,22 @@ void register_sampler_benchmarks() {
   }
 }
 
-void register_gan_benchmarks(const DevicePtr& device) {
-  benchmark::AddCustomContext(device->name(), device->description());
+void register_gan_benchmarks(const DevicePtr& device, const std::string& device_name) {
+  benchmark::AddCustomContext(device_name, device->description());
   for (const auto& [name, operation] : {std::pair<const char*, Operation>{"sample", &Operations::sample},
+                                        {"solve", &Operations::solve_only},
                                         {"generator_step", &Operations::generator_step},
                                         {"critic_step", &Operations::critic_step}}) {
     for (Workload workload : workloads()) {
       const bool huge = operation == &Operations::sample && device->name() == "cuda";
       if (huge && (workload.name == "ou" || workload.name == "stocks")) workload.batches.insert(131072);
       for (const Index batch : workload.batches) {
-        const std::string title = message(name, '/', workload.name, '/', device->name(), '/', batch);
+        const std::string title = message(name, '/', workload.name, '/', device_name, '/', batch);
         benchmark::RegisterBenchmark(title.c_str(), time_operation, operation, workload, batch, device)
             ->Unit(benchmark::kMillisecond);
+        if (huge)
+          benchmark::RegisterBenchmark(("replayed_" + title).c_str(), time_replay, workload, batch, device)
+              ->Unit(benchmark::kMillisecond);
       }
     }
   }

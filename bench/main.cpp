@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <iostream>
 
 #include <benchmark/benchmark.h>
@@ -9,9 +10,17 @@
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
-  fusde::register_gan_benchmarks(fusde::cpu_device());
-  if (const fusde::DevicePtr best = fusde::open_device("auto"); best->name() == "cuda")
-    fusde::register_gan_benchmarks(best);
+  if (std::getenv("FUSDE_BENCH_AVX2") != nullptr) fusde::use_avx2_at_most();
+  fusde::register_gan_benchmarks(fusde::cpu_device(), "cpu");
+  fusde::register_gan_benchmarks(fusde::cpu_device(1), "one-thread");
+  if (const fusde::DevicePtr best = fusde::open_device("auto"); best->name() == "cuda") {
+    fusde::register_gan_benchmarks(best, "cuda");
+    for (const int warps : {1, 2, 4})
+      fusde::register_gan_benchmarks(fusde::cuda_device({.most_warps = warps}), "cuda-warps-" + std::to_string(warps));
+    fusde::register_gan_benchmarks(fusde::cuda_device({.share_weights = false}), "cuda-cached-weights");
+  }
+  fusde::register_model_benchmarks();
+  fusde::register_peak_benchmark();
   fusde::register_sampler_benchmarks();
   fusde::register_sde_benchmarks();
   benchmark::RunSpecifiedBenchmarks();

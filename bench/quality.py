@@ -26,13 +26,15 @@ def lagged(earlier: np.ndarray, later: np.ndarray, lag: int) -> float:
     return np.corrcoef(earlier[:, :-lag].ravel(), later[:, lag:].ravel())[0, 1]
 
 
+def kurtosis(values: np.ndarray) -> float:
+    return np.mean((values - values.mean()) ** 4) / values.var() ** 2
+
+
 def heston(real: np.ndarray, fake: np.ndarray) -> str:
     def measures(paths: np.ndarray) -> np.ndarray:
         moves = np.diff(paths)
         clustering = [lagged(abs(moves), abs(moves), lag) for lag in (1, 5, 20)]
-        return np.array(
-            [np.mean((moves - moves.mean()) ** 4) / moves.var() ** 2, *clustering, lagged(moves, abs(moves), 1)]
-        )
+        return np.array([kurtosis(moves), *clustering, lagged(moves, abs(moves), 1)])
 
     a, b = measures(real), measures(fake)
     return f"kurtosis {b[0] / a[0] - 1:+.1%}; clustering and leverage within {abs(a - b)[1:].max():.3f}"
@@ -64,6 +66,10 @@ def double_well(real: np.ndarray, fake: np.ndarray) -> str:
     return f"switches {switches(fake) / switches(real) - 1:+.1%}; modes {min(left, right) / middle:.1f}x the trough"
 
 
+def merton(real: np.ndarray, fake: np.ndarray) -> str:
+    return f"kurtosis {kurtosis(np.diff(fake)):.1f} against {kurtosis(np.diff(real)):.1f}"
+
+
 def start(real: np.ndarray, fake: np.ndarray) -> str:
     return f"KS at the start {ks(real[:, 0], fake[:, 0]):.3f}"
 
@@ -81,10 +87,14 @@ CASES = {
     "ou": Case("ou"),
     "ou-critic-alone": Case("ou", options="--warm-start 0 --statistics-weight 0"),
     "ou-mmd": Case("ou", options="--loss mmd"),
+    "ou-mmd-alone": Case("ou", options="--loss mmd --warm-start 0 --statistics-weight 0"),
+    "ou-elbo": Case("ou", options="--loss elbo"),
     "ou-missing": Case("ou", missing=0.3),
     "heston": Case("heston", heston),
     "oscillator": Case("oscillator", oscillator),
     "double-well": Case("double-well", double_well),
+    "merton": Case("merton", merton, "--jumps 1"),
+    "merton-no-jumps": Case("merton", merton),
     "ou-640": Case("ou", points=640),
     "ou-6400": Case("ou", points=6400),
 }

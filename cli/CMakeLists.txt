@@ -1,19 +1,20 @@
-find_package(CLI11 2.1 REQUIRED)
-find_package(ZLIB REQUIRED)
-find_library(FUSDE_LIBCSV csv REQUIRED)
-find_path(FUSDE_LIBCSV_INCLUDE csv.h REQUIRED)
-
 add_library(fusde_cli STATIC
-  console.cpp csv_records.cpp data_input.cpp evaluate_command.cpp options.cpp path_writer.cpp records.cpp sample_command.cpp
-  train_command.cpp report/chart_svg.cpp report/html_report.cpp report/metrics_text.cpp
-  table/csv_rows.cpp table/dates.cpp table/layout.cpp table/numbers.cpp table/table.cpp
-  table/time_columns.cpp)
+  console.cpp csv_records.cpp data_input.cpp evaluate_command.cpp options.cpp path_writer.cpp processes.cpp
+  sample_command.cpp train_command.cpp
+  table/csv_rows.cpp table/dates.cpp table/layout.cpp table/numbers.cpp table/table.cpp table/time_columns.cpp)
 fusde_set_options(fusde_cli)
-target_include_directories(fusde_cli PUBLIC . PRIVATE ${FUSDE_LIBCSV_INCLUDE})
-target_link_libraries(fusde_cli PUBLIC fusde::gan PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB
-  ${FUSDE_LIBCSV})
+target_compile_definitions(fusde_cli PRIVATE FUSDE_VERSION="${PROJECT_VERSION}")
+target_include_directories(fusde_cli PUBLIC .)
+target_link_libraries(fusde_cli PUBLIC fusde::gan PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${FUSDE_ZLIB}
+  fusde_libcsv)
+if(FUSDE_MPI)
+  set_source_files_properties(processes.cpp PROPERTIES COMPILE_DEFINITIONS FUSDE_HAS_MPI)
+  target_link_libraries(fusde_cli PRIVATE fusde::mpi)
+endif()
 
 fusde_add_executable(fusde main.cpp)
-target_compile_definitions(fusde_cli PRIVATE FUSDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(fusde PRIVATE fusde_cli)
-set_target_properties(fusde PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set_target_properties(fusde PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} INSTALL_RPATH_USE_LINK_PATH ON)
+if(FUSDE_INSTALL)
+  install(TARGETS fusde)
+endif()

@@ -19,6 +19,8 @@ struct DeviceOptions {
   std::string name = "auto";
   std::optional<int> threads;
 
+  /// Null unless an MPI launcher started this process. It chooses the GPU, so it comes first.
+  TeamPtr join_team() const;
   DevicePtr open() const;
 };
 
@@ -52,6 +54,7 @@ struct SampleCommand {
   DeviceOptions device;
   PathRange paths;
   SampleOptions options;
+  DataOptions history;  ///< With no files, there is none.
 };
 
 struct SimulateCommand {

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <csignal>
@@ -20,13 +19,6 @@ void handle_signals(void (*handler)(int)) {
 }
 
 }  // namespace
-
-std::string printable(std::string_view text) {
-  std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7F; }, '?');
-  return result;
-}
 
 std::string duration_text(double seconds) {
   const auto whole = std::llround(seconds);

@@ -4,12 +4,10 @@
 #include <chrono>
 #include <stdexcept>
 #include <string>
-#include <string_view>
+
+#include <fusde/core/names.hpp>
 
 namespace fusde::cli {
-
-/// Text from a file, with the control characters that a terminal would act on replaced.
-std::string printable(std::string_view text);
 
 std::string duration_text(double seconds);
 

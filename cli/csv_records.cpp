@@ -9,7 +9,7 @@
 #include <fusde/core/error.hpp>
 #include <fusde/gan/dataset.hpp>
 
-#include "records.hpp"
+#include "csv_records.hpp"
 #include "table/csv_rows.hpp"
 #include "table/time_columns.hpp"
 #include "text.hpp"
@@ -108,24 +108,20 @@ std::vector<std::vector<double>> read_channels(const Table& table, Roles& roles,
 }
 
 // Numbers a column's distinct texts in order of appearance.
-struct Groups {
-  Groups(const Table& table, std::optional<std::size_t> column) : of_row(table.rows()) {
-    if (!column) return;
-    names.clear();
-    std::map<std::string_view, Index> known;
-    table.for_each_cell(*column, [&](Index row, std::string_view cell) {
-      const auto [entry, is_new] = known.try_emplace(cell, std::ssize(names));
-      of_row[row] = entry->second;
-      if (!is_new) return;
-      if (cell.empty()) table.fail(row, *column, "the cell is empty, so the row belongs to no series");
-      if (!is_utf8(names.emplace_back(cell)))
-        table.fail(row, *column, "the text is not UTF-8; save the file as CSV UTF-8");
-    });
-  }
-
-  std::vector<std::string> names{""};
-  std::vector<Index> of_row;
-};
+RowGroups read_groups(const Table& table, std::optional<std::size_t> column) {
+  RowGroups groups;
+  if (!column) return groups;
+  std::map<std::string_view, Index> known;
+  table.for_each_cell(*column, [&](Index row, std::string_view cell) {
+    const auto [entry, is_new] = known.try_emplace(cell, std::ssize(groups.names));
+    groups.of_row.push_back(entry->second);
+    if (!is_new) return;
+    if (cell.empty()) table.fail(row, *column, "the cell is empty, so the row belongs to no series");
+    if (!is_utf8(groups.names.emplace_back(cell)))
+      table.fail(row, *column, "the text is not UTF-8; save the file as CSV UTF-8");
+  });
+  return groups;
+}
 
 void describe(const Layout& layout, const Roles& roles, bool channels_named, std::vector<std::string>& notes) {
   if (layout.header_line == 0) notes.emplace_back("there is no header, so the columns are named 1, 2, ...");
@@ -163,16 +159,7 @@ void read_csv_records(const std::filesystem::path& file, const DataOptions& opti
   }
   into.are_paths = roles.id.has_value();
 
-  const Groups labels(table, roles.label);
-  const Groups ids(table, roles.id);
-  std::map<std::pair<Index, Index>, std::size_t> places;
-  for (Index row = 0; row < table.rows(); ++row) {
-    const auto [place, is_new] = places.try_emplace({labels.of_row[row], ids.of_row[row]}, into.records.size());
-    if (is_new) into.records.push_back({file.string(), labels.names[labels.of_row[row]], ids.names[ids.of_row[row]]});
-    Record& record = into.records[place->second];
-    if (!times.empty()) record.times.push_back(times[row]);
-    for (const std::vector<double>& channel : channels) record.values.push_back(channel[row]);
-  }
+  into.add_table(file.string(), channels, times, read_groups(table, roles.label), read_groups(table, roles.id));
 }
 
 }  // namespace fusde::cli

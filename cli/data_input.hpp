@@ -2,33 +2,16 @@
 
 #include <iosfwd>
 #include <string>
-#include <vector>
 
-#include <fusde/gan/dataset.hpp>
+#include <fusde/gan/records.hpp>
 
 #include "data_options.hpp"
 
 namespace fusde::cli {
 
-/// Over all rows, in time order and the file's units. NaN where a channel has no values.
-struct ChannelSummary {
-  std::string name;
-  Index missing;
-  double first;
-  double last;
-  double mean;
-};
-
-struct LoadedData {
-  Dataset data;
-  Split split;
-  bool uncut = false;  ///< The paths are whole long series, since there was no --window.
-  Index rows = 0;
-  std::vector<ChannelSummary> channels;
-  std::vector<std::string> notes;  ///< Everything that was guessed or left out.
-};
-
-LoadedData load_data(const DataOptions& options);
+/// Tidy.
+Records read_records(const DataOptions& options);
+LoadedData load_data(DataOptions options);
 /// The same, but refuses long series that have not been cut into paths.
 LoadedData load_paths(const DataOptions& options);
 

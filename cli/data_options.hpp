@@ -5,15 +5,11 @@
 #include <string>
 #include <vector>
 
-#include <fusde/core/array.hpp>
+#include <fusde/gan/records.hpp>
 
 #include "table/dates.hpp"
 
 namespace fusde::cli {
-
-/// Whether rows count as equal steps or lie at their own times. kAuto is kRows for windows and kTime for panels.
-enum class RowClock { kAuto, kRows, kTime };
-inline constexpr std::array<std::string_view, 3> kRowClockNames{"auto", "rows", "time"};
 
 struct DataOptions {
   std::vector<std::filesystem::path> files;
@@ -29,6 +25,8 @@ struct DataOptions {
   std::optional<char> decimal;
   DateOrder date_order = DateOrder::kAuto;
   std::optional<std::string> split_at;
+  Index context = 0;
+  std::vector<std::string> conditions;
 };
 
 }  // namespace fusde::cli

@@ -3,9 +3,9 @@
 #include <fusde/core/error.hpp>
 #include <fusde/core/file.hpp>
 #include <fusde/core/npy.hpp>
+#include <fusde/gan/report.hpp>
 
 #include "commands.hpp"
-#include "report/report.hpp"
 #include "text.hpp"
 
 namespace fusde::cli {
@@ -23,7 +23,10 @@ void run(const EvaluateCommand& command) {
   const DevicePtr device = command.device.open();
   const bool from_samples = lowercase(command.model.extension().string()) == ".npy";
   const std::optional<Model> model = from_samples ? std::nullopt : std::optional(Model::load(command.model, device));
-  const LoadedData loaded = load_paths(command.data);
+  DataOptions data = command.data;
+  if (model && data.context == 0) data.context = model->conditioning.context;
+  if (model && data.conditions.empty()) data.conditions = model->conditioning.names;
+  const LoadedData loaded = load_paths(data);
   print_summary(std::cerr, loaded);
   const Report report{command.model.string(),
                       model ? evaluate(*model, loaded.data, loaded.split, command.options)

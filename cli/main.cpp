@@ -23,6 +23,6 @@ int main(int argc, char** argv) try {
   std::cerr << "fusde: out of memory\n";
   return 1;
 } catch (const std::exception& error) {
-  std::cerr << "fusde: " << fusde::cli::printable(error.what()) << '\n';
+  std::cerr << "fusde: " << fusde::printable(error.what()) << '\n';
   return 1;
 }

@@ -3,7 +3,6 @@
 #include <CLI/CLI.hpp>
 
 #include <fusde/core/names.hpp>
-#include <fusde/kernels/devices.hpp>
 
 #include "commands.hpp"
 
@@ -63,14 +62,13 @@ void add_output(CLI::App& app, std::filesystem::path& out, PathRange& paths) {
   add_number(app, "--first-path", paths.first, "The index of the first path, for writing in shards");
 }
 
-void add_data(CLI::App& app, DataOptions& data) {
-  app.add_option("DATA", data.files, "CSV files, gzipped or not, or .npy files of [paths, points, channels]")
-      ->required()
-      ->type_name("");
-  CLI::App& group = *app.add_option_group("Data");
-  const auto add_list = [&](const char* name, auto& list, const char* type, const char* help) {
-    group.add_option(name, list, help)->delimiter(',')->allow_extra_args(false)->type_name(type);
-  };
+template <class List>
+void add_list(CLI::App& app, const char* name, List& list, const char* type, const char* help) {
+  app.add_option(name, list, help)->delimiter(',')->allow_extra_args(false)->type_name(type);
+}
+
+// How a file's columns and cells are read.
+void add_reading(CLI::App& group, DataOptions& data) {
   const auto add_character = [&](const char* name, std::optional<char>& target, const std::vector<std::string>& choices,
                                  const char* help) {
     group
@@ -79,18 +77,29 @@ void add_data(CLI::App& app, DataOptions& data) {
         ->check(CLI::IsMember(choices))
         ->type_name("");
   };
-  add_list("--channels", data.channels, "A,B", "The columns to model; by default, all that hold numbers");
-  add_list("--time", data.time, "COL,...", "The columns that give the time, or 'none'; an evident one is found");
-  group.add_option("--label", data.label, "A column of labels to condition on")->type_name("COL");
-  group.add_option("--id", data.id, "A column that tells the series of a panel apart")->type_name("COL");
-  add_number(group, "--window", data.window, "Cut each series into paths of this many rows");
-  add_number(group, "--stride", data.stride, "Rows from one window to the next; by default, the window");
-  add_choice(group, "--clock", data.clock, "Rows as equal steps, or at their own times", kRowClockNames);
-  add_list("--missing", data.missing, "X,...", "Numbers that stand for a gap");
-  group.add_option("--split-at", data.split_at, "Hold out the data from this time on")->type_name("TIME");
+  add_list(group, "--channels", data.channels, "A,B", "The columns to model; by default, all that hold numbers");
+  add_list(group, "--time", data.time, "COL,...", "The columns that give the time, or 'none'; an evident one is found");
+  add_list(group, "--missing", data.missing, "X,...", "Numbers that stand for a gap");
   add_character("--separator", data.separator, {",", ";", "tab", "|", " "}, "Between cells, if it cannot be told");
   add_character("--decimal", data.decimal, {".", ","}, "The decimal mark, if it cannot be told");
   add_choice(group, "--date-order", data.date_order, "If the dates do not show it", kDateOrderNames);
+}
+
+void add_data(CLI::App& app, DataOptions& data) {
+  app.add_option("DATA", data.files, "CSV files, gzipped or not, or .npy files of [paths, points, channels]")
+      ->required()
+      ->type_name("");
+  CLI::App& group = *app.add_option_group("Data");
+  add_reading(group, data);
+  group.add_option("--label", data.label, "A column of labels to condition on")->type_name("COL");
+  add_list(group, "--condition", data.conditions, "COL,...",
+           "Columns of numbers to condition on, as of each path's start");
+  group.add_option("--id", data.id, "A column that tells the series of a panel apart")->type_name("COL");
+  add_number(group, "--window", data.window, "Cut each series into paths of this many rows");
+  add_number(group, "--stride", data.stride, "Rows from one window to the next; by default, the window");
+  add_number(group, "--context", data.context, "Forecast each window from this many rows before it");
+  add_choice(group, "--clock", data.clock, "Rows as equal steps, or at their own times", kRowClockNames);
+  group.add_option("--split-at", data.split_at, "Hold out the data from this time on")->type_name("TIME");
 }
 
 void add_settings(CLI::App& app, TrainSettings& settings) {
@@ -128,11 +137,6 @@ class TrainConfig : public CLI::ConfigTOML {
 };
 
 }  // namespace
-
-DevicePtr DeviceOptions::open() const {
-  DevicePtr device = open_device(name);
-  return threads && device->name() == "cpu" ? cpu_device(*threads) : device;
-}
 
 Command parse_arguments(int argc, const char* const* argv) {
   CLI::App app("Trains neural SDEs on time series, and samples them.", "fusde");
@@ -181,10 +185,16 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_number(sample_app, "--seed", sample.options.seed, "Decides the paths");
   sample_app.add_option("--label", sample.options.label, "By default, labels are drawn as often as they occurred")
       ->type_name("NAME");
-  sample_app.add_option("--start", sample.options.start, "Where channels that are modelled from their start begin")
-      ->delimiter(',')
+  add_list(sample_app, "--start", sample.options.start, "X,Y",
+           "Where channels that are modelled from their start begin");
+  add_list(sample_app, "--condition", sample.options.conditions, "X,Y", "The values of the model's conditions");
+  CLI::App& history_group = *sample_app.add_option_group("History");
+  history_group
+      .add_option("--history", sample.history.files, "Observations to continue, for a model trained with --context")
+      ->expected(1)
       ->allow_extra_args(false)
-      ->type_name("X,Y");
+      ->type_name("FILE");
+  add_reading(history_group, sample.history);
   add_device(sample_app, sample.device);
 
   SimulateCommand simulate;

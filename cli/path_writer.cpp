@@ -14,8 +14,6 @@
 namespace fusde::cli {
 namespace {
 
-constexpr Index kChunkValues = Index{1} << 20;
-
 std::string csv_header(const PathSource& source) {
   std::string text = source.label_names.empty() ? "path,time" : "path,time,label";
   for (const std::string& channel : source.channels) text += ',' + csv_cell(channel);
@@ -64,13 +62,20 @@ void write_paths(const std::filesystem::path& file, PathRange paths, const PathS
   const Shape shape{paths.count, std::ssize(source.times), std::ssize(source.channels)};
   const auto least_bytes = static_cast<std::uintmax_t>(shape.count()) * sizeof(float);
 
+  const Index chunk = source.chunk;
+  const auto range_at = [&](Index done) { return PathRange{paths.first + done, std::min(chunk, paths.count - done)}; };
+  if (!source.writes) {
+    for (Index done = 0; done < paths.count; done += chunk) source.values(range_at(done));
+    return;
+  }
+
   const SignalWatch watch;
   OutputFile out(file);
   const std::uintmax_t free_bytes = std::filesystem::space(std::filesystem::absolute(file).parent_path()).available;
   require<FileError>(least_bytes <= free_bytes, "cannot write ", file.string(), ": it needs ", least_bytes >> 20,
                      " MiB or more, and the disk has ", free_bytes >> 20, " MiB free");
   out.write(csv ? csv_header(source) : npy_header(shape, DType::kFloat32));
-  const Index chunk = std::clamp<Index>(kChunkValues / (shape[1] * shape[2]), 1, 16384);
+
   ProgressLine progress;
   const Stopwatch clock;
   for (Index done = 0; done < paths.count; done += chunk) {
@@ -79,7 +84,7 @@ void write_paths(const std::filesystem::path& file, PathRange paths, const PathS
           clock.seconds() * static_cast<double>(paths.count - done) / static_cast<double>(std::max<Index>(done, 1));
       progress.show(message(done, "/", paths.count, " paths, ", duration_text(left), " left"));
     }
-    const PathRange range{paths.first + done, std::min(chunk, paths.count - done)};
+    const PathRange range = range_at(done);
     const Array values = source.values(range);
     require<NumericalError>(values.all_finite(), "a path from index ", range.first, " on overflows float32");
     if (csv) {

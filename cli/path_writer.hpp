@@ -15,6 +15,8 @@ struct PathSource {
   std::vector<std::string> label_names;
   std::function<Array(PathRange)> values;               ///< Float32, [paths, points, channels].
   std::function<std::vector<Index>(PathRange)> labels;  ///< Used if there are label names.
+  Index chunk;                                          ///< Paths at a time.
+  bool writes = true;  ///< Otherwise it only asks for the values, as a team's other members must.
 };
 
 /// Writes a .npy or a .csv file a chunk at a time, so memory does not grow with the number of paths.

@@ -3,11 +3,11 @@
 
 #include <fusde/core/file.hpp>
 #include <fusde/core/names.hpp>
+#include <fusde/gan/report.hpp>
 #include <fusde/gan/trainer.hpp>
 
 #include "commands.hpp"
 #include "console.hpp"
-#include "report/report.hpp"
 
 namespace fusde::cli {
 namespace {
@@ -78,24 +78,33 @@ class TimeEstimate {
   Phase main_;
 };
 
-void run_to_end(Trainer& trainer, const TrainCommand& command) {
+// Signals reach a team's members at different moments, and they must all stop at the same step.
+int agreed_signal(const TeamPtr& team) {
+  return team == nullptr ? SignalWatch::received()
+                         : static_cast<int>(std::ranges::max(gather_numbers(*team, SignalWatch::received())));
+}
+
+bool leads(const TeamPtr& team) { return team == nullptr || team->rank() == 0; }
+
+void run_to_end(Trainer& trainer, const TrainCommand& command, const TeamPtr& team) {
   const TrainStatus& status = trainer.status();
   const SignalWatch watch;
   ProgressLine progress;
   TimeEstimate estimate;
   Stopwatch since_checkpoint;
   const auto save = [&] {
+    if (!leads(team)) return;
     write_safetensors(command.out / kCheckpoint, trainer.checkpoint());
     if (status.best_step > 0) trainer.model().save(command.out / kModel);
     since_checkpoint = {};
   };
-  while (!status.done() && SignalWatch::received() == 0) {
+  while (!status.done() && agreed_signal(team) == 0) {
     const bool warming = status.step < status.warm_steps;
     const Stopwatch clock;
     trainer.step();
     estimate.add(warming, clock.seconds());
     if (since_checkpoint.seconds() >= command.checkpoint_seconds) save();
-    if (!progress.due()) continue;
+    if (!leads(team) || !progress.due()) continue;
     progress.show(
         message("step ", status.step, "/", status.steps, " (",
                 warming ? "warm start" : name_of(kLossNames, trainer.settings().loss), ")",
@@ -103,9 +112,8 @@ void run_to_end(Trainer& trainer, const TrainCommand& command) {
                 ", about ", duration_text(estimate.left(status)), " left"));
   }
   save();
-  if (SignalWatch::received() != 0) {
-    throw Interrupted(SignalWatch::received(),
-                      message("stopped and saved at step ", status.step, "; add --resume to go on"));
+  if (const int signal = agreed_signal(team); signal != 0) {
+    throw Interrupted(signal, message("stopped and saved at step ", status.step, "; add --resume to go on"));
   }
 }
 
@@ -114,7 +122,7 @@ std::vector<std::string> scaling_notes(const Model& model) {
   for (const ChannelScaling& channel : model.channels) {
     if (channel.scale == 0) {
       notes.push_back(message(channel.name, " never changes, so samples repeat its value"));
-    } else if (channel.anchored) {
+    } else if (channel.anchored && model.conditioning.context == 0) {
       notes.push_back(message(channel.name, " is modelled by its ",
                               channel.warp == Warp::kLog ? "ratio to" : "change since",
                               " the start, and samples start at ", channel.start));
@@ -138,23 +146,27 @@ std::vector<std::string> training_notes(const TrainStatus& status) {
 
 void run(const TrainCommand& command) {
   const Stopwatch clock;
+  const TeamPtr team = command.device.join_team();
   const DevicePtr device = command.device.open();
-  check_folder(command);
+  if (leads(team)) check_folder(command);
   const LoadedData loaded = load_paths(command.data);
-  print_summary(std::cout, loaded);
+  if (leads(team)) print_summary(std::cout, loaded);
+  Trainer trainer(loaded.data, loaded.split, command.settings, device, team);
+  if (command.resume) resume(trainer, command.out);
+  if (!leads(team)) return run_to_end(trainer, command, team);
+
   Report report{.title = command.out.string(), .notes = loaded.notes};
   const auto add_notes = [&](const std::vector<std::string>& notes) {
     for (const std::string& note : notes) std::cout << "note: " << printable(report.notes.emplace_back(note)) << '\n';
   };
 
-  Trainer trainer(loaded.data, loaded.split, command.settings, device);
-  if (command.resume) resume(trainer, command.out);
   prepare_folder(command, trainer);
   add_notes(scaling_notes(trainer.model()));
   if (loaded.split.validation.empty())
     add_notes({"there are too few paths to hold any out, so the training paths also serve for validation"});
-  std::cout << "Training on " << device->description() << std::endl;
-  run_to_end(trainer, command);
+  std::cout << "Training on " << device->description()
+            << (team != nullptr ? message(", in each of ", team->size(), " processes") : "") << std::endl;
+  run_to_end(trainer, command, team);
   add_notes(training_notes(trainer.status()));
   std::cout << "Wrote " << (command.out / kModel).string() << " after " << duration_text(clock.seconds())
             << "; evaluating it" << std::endl;

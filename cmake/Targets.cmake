@@ -7,12 +7,23 @@ function(fusde_set_options target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
 endfunction()
 
+function(fusde_install_library target name)
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  if(FUSDE_INSTALL)
+    install(TARGETS ${target} EXPORT fusdeTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  endif()
+endfunction()
+
 # A layer of the library: the target fusde::NAME, with the current directory's public headers.
 function(fusde_add_library name)
   add_library(fusde_${name} STATIC ${ARGN})
   add_library(fusde::${name} ALIAS fusde_${name})
   target_include_directories(fusde_${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   fusde_set_options(fusde_${name})
+  fusde_install_library(fusde_${name} ${name})
+  if(FUSDE_INSTALL)
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
 endfunction()
 
 function(fusde_add_executable name)

@@ -1,6 +1,6 @@
-foreach(name heston_greeks learnt_physics)
+foreach(name calibrate_calls heston_greeks learnt_physics)
   fusde_add_executable(${name} ${name}.cpp)
-  target_link_libraries(${name} PRIVATE fusde::sde)
+  target_link_libraries(${name} PRIVATE fusde::gan)
   add_test(NAME example.${name} COMMAND ${name})
 endforeach()
 # The model's exact price is 0.0772.

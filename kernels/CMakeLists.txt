@@ -7,10 +7,10 @@ fusde_add_library(kernels
 set_source_files_properties(src/cpu/count_below.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/noise.cpp
   src/cpu/signature.cpp src/cpu/tile_solver.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(fusde_kernels PRIVATE src)
-target_link_libraries(fusde_kernels PUBLIC fusde::core PRIVATE hwy::hwy)
+target_link_libraries(fusde_kernels PUBLIC fusde::core PRIVATE ${FUSDE_HIGHWAY})
 
 # The tests compile the same files for the host.
-set(cuda_sources backward.cu cuda_backend.cu forward.cu matmul.cu packing.cu signature.cu solve.cu solve_plan.cu tensor_ops.cu)
+set(cuda_sources backward.cu cuda_backend.cu forward.cu matmul.cu packing.cu replay.cu signature.cu solve.cu solve_plan.cu tensor_ops.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/src/cuda/)
 set(FUSDE_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
 

@@ -17,6 +17,10 @@
 
 #include "support/checks.hpp"
 
+#ifndef FUSDE_MPIEXEC
+#define FUSDE_MPIEXEC ""
+#endif
+
 namespace fusde {
 namespace {
 
@@ -36,10 +40,14 @@ class Cli : public testing::Test {
 
   void SetUp() override { succeed("simulate ou --paths 60 --points 8 --out ou.npy"); }
 
-  // Runs in the scratch folder. Arguments are split at spaces.
+  // Runs in the scratch folder. Arguments are split at spaces. If they begin with "mpi ", two processes run them.
   pid_t start(const std::string& arguments, rlim_t largest_file = RLIM_INFINITY) const {
     std::istringstream stream(arguments);
     std::vector<std::string> words{FUSDE_PROGRAM};
+    if (arguments.starts_with("mpi ")) {
+      words = {FUSDE_MPIEXEC, "--allow-run-as-root", "--oversubscribe", "-n", "2", FUSDE_PROGRAM};
+      stream.ignore(4);
+    }
     std::copy(std::istream_iterator<std::string>(stream), {}, std::back_inserter(words));
     std::vector<char*> argv(words.size() + 1);
     std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
@@ -128,6 +136,64 @@ TEST_F(Cli, PricesStayPositiveStartWhereAskedAndNamesStayText) {
   EXPECT_TRUE(content("one.csv").starts_with("path,time,label,<script>\n0,0,'=cmd,12.5\n")) << content("one.csv");
   expect_refusal("sample run/model.safetensors --paths 1 --start=-1 --out bad.csv", "cannot start at -1");
   expect_refusal("train prices.csv --out other", "--window");
+}
+
+TEST_F(Cli, ContinuesAHistoryWhicheverWayItsRowsRun) {
+  std::vector<std::string> rows;
+  double price = 1;
+  for (Index row = 0; row < 400; ++row)
+    rows.push_back(message(row, ',', price *= 1.01 + 0.02 * uniform_draw(1, row), ',', uniform_draw(2, row)));
+  scratch.write("prices.csv", "time,Price,Rate\n" + join(rows, "\n"));
+  std::ranges::reverse(rows);
+  scratch.write("latest.csv", "Time,price,rate\n" + join(std::span(rows).first(9), "\n"));
+  succeed("train prices.csv --window 4 --context 5 --condition rate --steps 10 --out run");
+  const std::string sample = "sample run/model.safetensors --paths 5 --condition 0.5 ";
+  succeed(sample + "--history prices.csv --out a.npy");
+  succeed(sample + "--history latest.csv --out b.npy");
+  EXPECT_EQ(content("a.npy"), content("b.npy"));
+  const Array futures = read_npy(scratch / "a.npy");
+  EXPECT_EQ(futures.shape(), (Shape{5, 4, 1}));
+  EXPECT_NEAR(futures.values<double>()[0] / price, 1, 0.2);
+  EXPECT_NE(succeed("evaluate run/model.safetensors prices.csv --window 4 --learning-paths 0")
+                .out.find("forecast_coverage_90"),
+            std::string::npos);
+  expect_refusal(sample + "--out c.npy", "--history FILE");
+  expect_refusal("sample run/model.safetensors --paths 5 --history latest.csv --out c.npy", "1 conditions (Rate)");
+}
+
+TEST_F(Cli, TwoProcessesTrainSampleAndResumeAsOneDoes) {
+  if (std::string_view(FUSDE_MPIEXEC).empty()) GTEST_SKIP() << "this build has no MPI";
+  const std::string train = "train ou.npy --device cpu --steps 10 --out ";
+  succeed(train + "one");
+  succeed("mpi " + train + "two");
+  for (const auto& [name, array] : read_safetensors(scratch / "one/model.safetensors").arrays) {
+    const std::vector<double> other =
+        read_safetensors(scratch / "two/model.safetensors").arrays.at(name).values<double>();
+    for (std::size_t i = 0; const double weight : array.values<double>())
+      ASSERT_NEAR(other.at(i++), weight, 1e-5) << name;
+  }
+  succeed("sample two/model.safetensors --paths 20001 --out one.npy");
+  succeed("mpi sample two/model.safetensors --paths 20001 --out two.npy");
+  EXPECT_EQ(content("one.npy"), content("two.npy"));
+  expect_refusal("mpi " + train + "two", "--overwrite");
+
+  const std::string longer = message(kTrain, "--steps 3000 --checkpoint-every 0.002 --out run");
+  const auto saved_step = [&] {
+    return nlohmann::json::parse(read_safetensors(scratch / "run/checkpoint.safetensors").metadata.at("now"))["step"]
+        .get<int>();
+  };
+  int step = 0;
+  for (const std::string& command : {longer, "mpi " + longer + " --resume"}) {
+    const pid_t child = start(command);
+    await("run/checkpoint.safetensors");
+    for (int i = 0; i < 30'000 && saved_step() == step; ++i) std::this_thread::sleep_for(1ms);
+    kill(child, SIGTERM);
+    finish(child);
+    EXPECT_GT(saved_step(), step) << command;
+    step = saved_step();
+  }
+  succeed(longer + " --resume");
+  EXPECT_EQ(saved_step(), 3000);
 }
 
 TEST_F(Cli, BadInputIsNamedAndLeavesNothing) {

@@ -154,7 +154,12 @@ TEST(Emulation, EverySharedMemoryLimitAndWarpOrderGivesTheSameBits) {
                                 {17, 33, 2, 0, {}, {}, Solver::kEuler, Activation::kTanh}};
   for (const Case& c : cases) {
     const Vars expected = everything(c, emulated_cuda_device(), DType::kFloat32);
-    for (const Emulation emulation : {Emulation{227, true}, {163, false}, {99, true}, {8, false}}) {
+    for (const Emulation emulation : {Emulation{227, true},
+                                      {163, false},
+                                      {99, true},
+                                      {8, false},
+                                      {227, true, {.most_warps = 1}},
+                                      {227, false, {.most_warps = 3, .share_weights = false}}}) {
       const Vars got = everything(c, emulated_cuda_device(emulation), DType::kFloat32);
       for (std::size_t i = 0; i < got.size(); ++i)
         EXPECT_EQ(relative_error(got[i], expected[i]), 0) << emulation.shared_kib << ' ' << i;

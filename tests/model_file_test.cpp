@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <fusde/core/error.hpp>
 #include <fusde/core/npy.hpp>
 #include <fusde/gan/model.hpp>
 #include <fusde/kernels/backend.hpp>
@@ -7,6 +8,7 @@
 
 #include "support/checks.hpp"
 #include "support/devices.hpp"
+#include "support/models.hpp"
 
 namespace fusde {
 namespace {
@@ -14,20 +16,25 @@ namespace {
 FUSDE_ON_EVERY_DEVICE(ModelFile);
 
 // The files under formats/ are never remade: they are what users have on disk.
-TEST_P(ModelFile, Version1SamplesTheSamePaths) {
-  const Model model = Model::load(fixture("formats/model-v1.safetensors"), device());
-  const Array expected = read_npy(fixture("formats/model-v1-seed-7.npy"));
-  EXPECT_LT(
-      relative_error(model.sample({0, expected.shape()[0]}, {.seed = 7}).values<double>(), expected.values<double>()),
-      1e-5);
+TEST_P(ModelFile, EveryVersionSamplesTheSamePaths) {
+  int version = 0;
+  for (const auto& [model, options] : saved_models(device())) {
+    const Array expected = read_npy(fixture(message("formats/model-v", ++version, "-seed-7.npy")));
+    EXPECT_LT(
+        relative_error(model.sample({0, expected.shape()[0]}, options).values<double>(), expected.values<double>()),
+        1e-5)
+        << version;
+  }
+  EXPECT_EQ(version, kModelFormatVersion);
 }
 
 TEST(ModelFiles, SaveWhatTheyLoad) {
   const Scratch scratch;
-  const Model model = Model::load(fixture("formats/model-v1.safetensors"), cpu_device());
-  model.save(scratch / "copy");
-  EXPECT_EQ(Model::load(scratch / "copy", cpu_device()).sample({0, 9}).values<float>(),
-            model.sample({0, 9}).values<float>());
+  for (const auto& [model, options] : saved_models(cpu_device())) {
+    model.save(scratch / "copy");
+    EXPECT_EQ(Model::load(scratch / "copy", cpu_device()).sample({0, 9}, options).values<float>(),
+              model.sample({0, 9}, options).values<float>());
+  }
 }
 
 TEST(ModelFiles, NonFiniteInconsistentAndNewerOnesAreRefusedByName) {
@@ -39,7 +46,10 @@ TEST(ModelFiles, NonFiniteInconsistentAndNewerOnesAreRefusedByName) {
     return fails_with("bad: " + cause, [&] { Model::load(scratch / "bad", cpu_device()); });
   };
   EXPECT_TRUE(
-      refused("the file has format version 2", [](Safetensors& file) { file.metadata["format_version"] = "2"; }));
+      refused("the file has format version 3", [](Safetensors& file) { file.metadata["format_version"] = "3"; }));
+  EXPECT_TRUE(refused("the model's tensors do not match", [](Safetensors& file) {
+    file.arrays["generator.jumps"] = Array({1, 3}, DType::kFloat32);
+  }));
   EXPECT_TRUE(refused("not a fusde-model", [](Safetensors& file) { file.metadata.clear(); }));
   EXPECT_TRUE(refused("the model's config is malformed", [](Safetensors& file) { file.metadata["config"] = "{}"; }));
   EXPECT_TRUE(refused("tensor 'generator.drift.1.bias' is missing",

@@ -7,6 +7,7 @@
 #include <fusde/kernels/devices.hpp>
 
 #include "support/checks.hpp"
+#include "support/models.hpp"
 
 namespace {
 std::atomic<long> allocations = 0;
@@ -61,6 +62,28 @@ TEST(Sampler, WholePathsAndSingleStepsHaveTheModelsBits) {
     EXPECT_EQ(stepped, expected);
     EXPECT_TRUE(fails_with("make the Sampler with more", [&] { sampler.step(state, {stepped.data(), 3}); }));
   }
+}
+
+TEST(Sampler, ContinuesAHistoryWithJumpsInTheModelsBitsAndAllocatesNothing) {
+  const auto [model, options] = saved_models(cpu_device()).back();
+  const std::vector<float> expected = model.sample({0, 40}, options).values<float>();
+  Sampler sampler(model);
+  std::vector<float> paths(expected.size());
+  std::vector<float> stepped(expected.size());
+  std::array<float, 2> start{};
+  PathState state = sampler.make_state();
+  Draw draw{.seed = options.seed, .history = options.history, .conditions = options.conditions};
+  const long before = allocations;
+  sampler.sample(draw, paths);
+  for (float* out = stepped.data(); draw.first_path < 40; ++draw.first_path) {
+    sampler.begin(draw, state, start);
+    for (Index step = 0; step < sampler.steps(); ++step, out += 2) sampler.step(state, {out, 2});
+  }
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(paths, expected);
+  EXPECT_EQ(stepped, expected);
+  EXPECT_EQ(start, (std::array<float, 2>{99, 1}));
+  EXPECT_TRUE(fails_with("continues a history", [&] { sampler.sample({.conditions = options.conditions}, paths); }));
 }
 
 TEST(Sampler, AllocatesNothingAndBranches) {

@@ -101,6 +101,11 @@ void Mlp::clip_weights() const {
   }
 }
 
+void Mlp::ignore_last_inputs(Index count) const {
+  const Var first = weights_.front().detached();
+  assign(first.value(), pad(slice(first, 1, 0, layout_.inputs() - count), 1, 0, count).value());
+}
+
 Var Mlp::operator()(const Var& inputs, bool fixed_order) const {
   require(parameters_.defined(), "[Mlp] the network is empty");
   Shape shape = inputs.shape();

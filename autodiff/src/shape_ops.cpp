@@ -162,6 +162,16 @@ Var take(const Var& x, int axis, std::vector<Index> indices) {
   });
 }
 
+// Halving keeps the gradient's cost at n log n, where a slice for each position would pad n times to full size.
+Vars unstack(const Var& x) {
+  if (!x.defined()) return {};
+  const Index count = x.shape().at(1);
+  if (count == 1) return {flatten(x)};
+  Vars parts = unstack(slice(x, 1, 0, count / 2));
+  std::ranges::move(unstack(slice(x, 1, count / 2, count)), std::back_inserter(parts));
+  return parts;
+}
+
 Var difference(const Var& x, int axis, Index lag) {
   const Index extent = Along("difference", x, axis).extents.middle;
   return slice(x, axis, lag, extent) - slice(x, axis, 0, extent - lag);

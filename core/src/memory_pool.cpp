@@ -16,7 +16,15 @@ std::size_t size_class(std::size_t bytes) {
 
 }  // namespace
 
-MemoryPool::~MemoryPool() { empty_cache(); }
+MemoryPool::~MemoryPool() {
+  empty_cache();
+  for (void* block : held_) source_.release(block);
+}
+
+void MemoryPool::stop_reuse() {
+  const std::lock_guard lock(mutex_);
+  reuses_ = false;
+}
 
 void* MemoryPool::allocate(std::size_t bytes) {
   const std::size_t size = size_class(bytes);
@@ -50,6 +58,7 @@ void* MemoryPool::allocate(std::size_t bytes) {
 void MemoryPool::release(void* block, std::size_t bytes) {
   const std::size_t size = size_class(bytes);
   const std::lock_guard lock(mutex_);
+  if (!reuses_) return held_.push_back(block);
   cached_[size].push_back(block);
   usage_.live_bytes -= size;
   usage_.cached_bytes += size;

@@ -17,6 +17,20 @@ Tensor::Tensor(const Array& array, DevicePtr device) : Tensor(array.shape(), arr
   storage_->device->upload(data_, array.bytes());
 }
 
+Tensor Tensor::borrowed(void* data, Shape shape, DType dtype, DevicePtr device, std::shared_ptr<void> owner) {
+  require(device != nullptr, "[Tensor] the device is null");
+  Tensor result;
+  result.storage_ = std::make_shared<Storage>(Storage{std::move(device), {}, std::move(owner)});
+  result.data_ = data;
+  result.shape_ = std::move(shape);
+  result.dtype_ = dtype;
+  return result;
+}
+
+Tensor Tensor::holding(Shape shape, std::vector<double> values) const {
+  return {Array(std::move(shape), std::move(values)).as(dtype_), device()};
+}
+
 const DevicePtr& Tensor::device() const {
   require(defined(), "[Tensor] the tensor is undefined");
   return storage_->device;

@@ -15,6 +15,7 @@ ObservationPattern::ObservationPattern(const Dataset& data, std::span<const Inde
   const Index count = std::ssize(paths) * data.path_size();
   sources_.resize(2 * count);
   std::vector<float> weights(2 * count);
+  std::vector<float> observed(count);
   for (Index row = 0; row < std::ssize(paths); ++row) {
     for (Index channel = 0; channel < data.channel_count(); ++channel) {
       const auto place = [&](Index point) { return row * data.path_size() + point * data.channel_count() + channel; };
@@ -32,6 +33,7 @@ ObservationPattern::ObservationPattern(const Dataset& data, std::span<const Inde
       Index last = -1;
       for (Index point = 0; point < points; ++point) {
         if (std::isnan(data.at(paths[row], point, channel))) continue;
+        observed[place(point)] = 1;
         fill(last + 1, point + 1, last < 0 ? point : last, point);
         last = point;
       }
@@ -41,6 +43,7 @@ ObservationPattern::ObservationPattern(const Dataset& data, std::span<const Inde
     }
   }
   weights_ = Tensor(Array({2, count}, std::move(weights)), device);
+  observed_ = Tensor(Array({std::ssize(paths), points, data.channel_count()}, std::move(observed)), device);
   if (std::ranges::all_of(lengths_, [&](Index length) { return length == points; })) lengths_.clear();
 }
 
@@ -57,6 +60,8 @@ BatchSource::BatchSource(Dataset scaled, const DevicePtr& device)
   std::ranges::transform(data_.values, values.begin(),
                          [](double x) { return std::isnan(x) ? 0 : static_cast<float>(x); });
   values_ = Tensor(Array({data_.paths(), data_.points(), data_.channel_count()}, std::move(values)), device);
+  if (!data_.conditions.empty())
+    conditions_ = values_.value().holding({data_.paths(), std::ssize(data_.condition_names)}, data_.conditions);
 }
 
 Batch BatchSource::select(const std::vector<Index>& paths) const {
@@ -67,7 +72,9 @@ Batch BatchSource::select(const std::vector<Index>& paths) const {
     if (!data_.labels.empty()) labels.push_back(data_.labels[path]);
   }
   ObservationPattern pattern = has_gaps_ ? ObservationPattern(data_, paths, device) : ObservationPattern();
-  return {pattern(values), one_hot(labels, std::ssize(data_.label_names), device), std::move(pattern)};
+  Var condition = one_hot(labels, std::ssize(data_.label_names), device);
+  if (conditions_.defined()) condition = concat({condition, take(conditions_, 0, paths)}, 1);
+  return {pattern(values), condition, std::move(pattern)};
 }
 
 Batch BatchSource::draw(Seed seed, Index count) const {

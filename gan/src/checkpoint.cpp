@@ -60,6 +60,8 @@ std::string fingerprint(const Dataset& data, const Split& split) {
   for (const auto* names : {&data.channels, &data.label_names}) {
     for (const std::string& name : *names) add(std::vector<unsigned char>(name.begin(), name.end()));
   }
+  if (data.context > 0) add(std::array{data.context});
+  if (!data.conditions.empty()) add(data.conditions);
   return message(std::hex, hash);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <fusde/core/error.hpp>
+#include <fusde/gan/conditioning.hpp>
 #include <fusde/sde/time_grid.hpp>
 
 namespace fusde {
@@ -37,14 +38,43 @@ Dataset Dataset::from_array(const Array& paths) {
 }
 
 Dataset Dataset::subset(std::span<const Index> chosen) const {
-  Dataset result{.channels = channels, .times = times, .label_names = label_names, .last_values = last_values};
+  Dataset result{.channels = channels,
+                 .times = times,
+                 .label_names = label_names,
+                 .last_values = last_values,
+                 .context = context,
+                 .condition_names = condition_names};
   result.values.reserve(chosen.size() * path_size());
   for (const Index path : chosen) {
     require(path >= 0 && path < paths(), "path ", path, " is not among the ", paths());
     const auto first = values.begin() + path * path_size();
     result.values.insert(result.values.end(), first, first + path_size());
     if (!labels.empty()) result.labels.push_back(labels[path]);
+    std::ranges::copy(conditions_of(path), std::back_inserter(result.conditions));
     if (!first_rows.empty()) result.first_rows.push_back(first_rows[path]);
+  }
+  return result;
+}
+
+Dataset Dataset::futures() const {
+  if (context == 0) return *this;
+  Dataset result{channels,
+                 {times.begin() + context - 1, times.end()},
+                 {},
+                 label_names,
+                 labels,
+                 first_rows,
+                 last_values,
+                 0,
+                 condition_names,
+                 conditions};
+  for (double& time : result.times) time -= times[context - 1];
+  result.values.reserve(paths() * result.path_size());
+  for (Index path = 0; path < paths(); ++path) {
+    for (Index channel = 0; channel < channel_count(); ++channel)
+      result.values.push_back(last_value(history_of(path), channel_count(), channel));
+    const auto end = values.begin() + (path + 1) * path_size();
+    result.values.insert(result.values.end(), end - (points() - context) * channel_count(), end);
   }
   return result;
 }
@@ -76,6 +106,14 @@ void Dataset::check() const {
   require(first_rows.empty() || std::ssize(first_rows) == paths(), "first_rows must have one entry for each path");
   require(last_values.empty() || last_values.size() == channels.size(),
           "last_values must have one entry for each channel");
+  require(context >= 0 && context < points(), "a context of ", context, " points leaves nothing of paths of ",
+          points());
+  require(std::ssize(condition_names) <= kMaxChannels && conditions.size() == paths() * condition_names.size(),
+          "each path needs a value for each condition, of which there may be ", kMaxChannels);
+  for (std::size_t i = 0; i < conditions.size(); ++i) {
+    require(std::abs(conditions[i]) <= 1e37, "the condition '", condition_names[i % condition_names.size()],
+            "' has no finite value for path ", i / condition_names.size());
+  }
   std::vector<bool> seen(channels.size());
   for (Index i = 0; i < std::ssize(values); ++i) {
     const Index channel = i % channel_count();

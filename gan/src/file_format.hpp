@@ -13,13 +13,17 @@ const typename Map::mapped_type& entry(const Map& map, const std::string& key) {
   return map.at(key);
 }
 
-inline void check_format(const Safetensors& content, const std::string& format, int version) {
+/// Returns the file's version.
+inline int check_format(const Safetensors& content, const std::string& format, int newest) {
   const auto found = content.metadata.find("format");
   require(found != content.metadata.end() && found->second == format, "not a ", format, " file",
           found == content.metadata.end() ? "" : ", but a " + found->second + " file");
   const std::string& stated = entry(content.metadata, "format_version");
-  require(stated == std::to_string(version), "the file has format version ", stated, ", and this release reads up to ",
-          version, "; upgrade fusde");
+  for (int version = 1; version <= newest; ++version) {
+    if (stated == std::to_string(version)) return version;
+  }
+  throw std::invalid_argument(
+      message("the file has format version ", stated, ", and this release reads up to ", newest, "; upgrade fusde"));
 }
 
 }  // namespace fusde

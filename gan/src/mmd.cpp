@@ -15,7 +15,7 @@ Var signature_features(const Var& paths, const TimeGrid& times, int depth) {
   std::vector<double> unit_times;
   for (const double time : times.times()) unit_times.push_back((time - times.front()) / (times.back() - times.front()));
   const Tensor& like = paths.value();
-  const Var clock = Tensor(Array({times.points(), 1}, std::move(unit_times)).as(like.dtype()), like.device());
+  const Var clock = like.holding({times.points(), 1}, std::move(unit_times));
   return signature(pad(concat({broadcast(clock, {like.shape().at(0), times.points(), 1}), paths}, 2), 1, 1, 0), depth)
       .values;
 }

@@ -1,7 +1,12 @@
 #include <fusde/gan/networks.hpp>
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
+#include <fusde/sde/jumps.hpp>
 
 #include "streams.hpp"
 
@@ -25,22 +30,43 @@ Networks random_networks(const Architecture& sizes, Index initial_inputs, Index 
           make(sizes.state, 0, outputs, false)};
 }
 
+Solution solve_fields(const Networks& networks, const Stepping& stepping, const Var& start, const TimeGrid& times,
+                      const Control& control, SolveOptions options) {
+  options.solver = stepping.solver;
+  options.clock = stepping.clock;
+  options.route = stepping.route;
+  options.reversible_tolerance = stepping.reversible_tolerance;
+  options.gradients = stepping.gradients;
+  // Non-finite values are left to the optimiser's guard, which does not wait for the device.
+  options.check_finite = false;
+  const Calculus calculus = traits_of(stepping.solver).ito ? Calculus::kIto : Calculus::kStratonovich;
+  return solve({networks.fields.drift, networks.fields.diffusion, Noise::kGeneral, calculus}, start, times, control,
+               options);
+}
+
 Solution run(const Networks& networks, const Stepping& stepping, const Var& initial_input, const Control& control,
              const Var& condition, Save save) {
   const Var start = networks.initial(concat({initial_input, condition}, 1), /*fixed_order=*/true);
-  const Calculus calculus = traits_of(stepping.solver).ito ? Calculus::kIto : Calculus::kStratonovich;
-  // Non-finite values are left to the optimiser's guard, which does not wait for the device.
-  return solve({networks.fields.drift, networks.fields.diffusion, Noise::kGeneral, calculus}, start, stepping.times,
-               control,
-               {.solver = stepping.solver,
-                .save = save,
-                .condition = condition,
-                .readout = networks.readout,
-                .clock = stepping.clock,
-                .route = stepping.route,
-                .reversible_tolerance = stepping.reversible_tolerance,
-                .check_finite = false,
-                .gradients = stepping.gradients});
+  return solve_fields(networks, stepping, start, stepping.times, control,
+                      {.save = save, .condition = condition, .readout = networks.readout});
+}
+
+// Joins the members' parts. If one finds reversible Heun unstable on its own paths, all must throw, or the others would
+// wait for it for ever.
+Solution solve_in_team(const Stepping& stepping, const Shard& shard, const std::function<Solution()>& part) {
+  Solution solution{};
+  std::string fault;
+  try {
+    solution = part();
+  } catch (const NumericalError& error) {
+    if (stepping.solver != Solver::kReversibleHeun) throw;
+    fault = error.what();
+  }
+  if (stepping.solver == Solver::kReversibleHeun &&
+      std::ranges::max(gather_numbers(*stepping.team, fault.empty() ? 0 : 1)) > 0)
+    throw NumericalError(fault.empty() ? "reversible Heun is unstable on another process's paths" : fault);
+  solution.values = shard.joined(solution.values);
+  return solution;
 }
 
 }  // namespace
@@ -88,10 +114,44 @@ Networks Networks::with_parameters(const Vars& parameters) const {
           readout.with_parameters(parameters[3])};
 }
 
-Networks Networks::detached() const {
-  Vars constants = parameters();
-  for (Var& parameter : constants) parameter = parameter.detached();
-  return with_parameters(constants);
+Networks Networks::detached() const { return with_parameters(fusde::detached(parameters())); }
+
+Generator Generator::random(const Architecture& sizes, const Stepping& stepping, Seed seed, const DevicePtr& device) {
+  require(sizes.jumps >= 0 && sizes.jumps <= sizes.noise, "the channels that jump must be from 0 to the ", sizes.noise,
+          " of the noise, not ", sizes.jumps);
+  Generator generator{Networks::random_generator(sizes, seed, device), stepping};
+  // At first, about one step in twenty has a jump, of three typical steps.
+  const double step = (stepping.times.back() - stepping.times.front()) / static_cast<double>(stepping.times.steps());
+  std::vector<double> laws;
+  for (Index i = 0; i < sizes.jumps; ++i)
+    laws.insert(laws.end(), {std::log(0.05 / step), 0, std::log(3 * std::sqrt(step))});
+  if (sizes.jumps > 0)
+    generator.jumps = Var::leaf(
+        generator.networks.readout.parameters().value().holding({sizes.jumps, kJumpParameters}, std::move(laws)));
+  return generator;
+}
+
+Vars Generator::parameters() const {
+  Vars all = networks.parameters();
+  if (jumps.defined()) all.push_back(jumps);
+  return all;
+}
+
+Generator Generator::with_parameters(Vars parameters) const {
+  Var laws;
+  if (jumps.defined() && !parameters.empty()) {
+    laws = parameters.back();
+    parameters.pop_back();
+  }
+  return {networks.with_parameters(parameters), stepping, laws};
+}
+
+Var Generator::advance(const Var& state, Index step, const Var& increments, const Var& condition) const {
+  return solve_fields(
+             networks, stepping, state, TimeGrid({stepping.times[step], stepping.times[step + 1]}),
+             Control::from_increments(reshape(increments, {state.shape().at(0), 1, networks.control_channels()})),
+             {.save = Save::kLastPoint, .condition = condition})
+      .values;
 }
 
 Solution Generator::operator()(const Var& initial_noise, const Control& noise, const Var& condition) const {
@@ -99,22 +159,42 @@ Solution Generator::operator()(const Var& initial_noise, const Control& noise, c
 }
 
 Solution Generator::sample(Seed seed, PathRange paths, const Var& condition) const {
+  if (const Shard shard(stepping.team, paths.count); shard.partial()) {
+    Generator alone = with_parameters(shard.shared(parameters()));
+    alone.stepping.team = nullptr;
+    return solve_in_team(stepping, shard, [&] {
+      return alone.sample(seed, {paths.first + shard.first(), shard.count()}, shard.own(condition));
+    });
+  }
   const Tensor& like = networks.initial.parameters().value();
   const Index size = networks.initial.layout().inputs() - networks.conditions();
   const Tensor initial_noise =
       standard_normal(split_seed(seed, kInitialNoise), paths, size, like.device(), like.dtype());
-  BrownianInterval motion(stepping.times, networks.control_channels(), split_seed(seed, kBrownianNoise));
-  return (*this)(initial_noise, Control::brownian(motion, paths.first), condition);
+  BrownianInterval motion(stepping.times, networks.control_channels() + 2 * jump_channels(),
+                          split_seed(seed, kBrownianNoise));
+  if (!jumps.defined()) return (*this)(initial_noise, Control::brownian(motion, paths.first), condition);
+  const Var increments = with_jumps(motion.increments(stepping.times, paths, like.device()), stepping.times, jumps);
+  return (*this)(initial_noise, Control::from_increments(increments), condition);
 }
 
 Solution Critic::operator()(const Var& paths, const Var& condition, std::span<const Index> lengths) const {
   require(paths.shape().size() == 3, "paths must be [batch, points, channels], not ", paths.shape());
+  require(lengths.empty() || std::ssize(lengths) == paths.shape()[0], lengths.size(), " lengths for ", paths.shape()[0],
+          " paths");
+  if (const Shard shard(stepping.team, paths.shape()[0]); shard.partial()) {
+    Critic alone{networks.with_parameters(shard.shared(networks.parameters())), stepping, control_scale};
+    alone.stepping.team = nullptr;
+    return solve_in_team(stepping, shard, [&] {
+      return alone(shard.own(paths), shard.own(condition),
+                   lengths.empty() ? lengths : lengths.subspan(shard.first(), shard.count()));
+    });
+  }
   const Var first = reshape(slice(paths, 1, 0, 1), {paths.shape()[0], paths.shape()[2]});
   const Control control = Control::linear(control_scale == 1 ? paths : control_scale * paths);
   if (lengths.empty()) return run(networks, stepping, first, control, condition, Save::kLastPoint);
 
   const Index points = paths.shape()[1];
-  require(std::ssize(lengths) == paths.shape()[0], lengths.size(), " lengths for ", paths.shape()[0], " paths");
+
   std::vector<Index> last_points;
   for (const Index length : lengths) {
     require(length >= 1 && length <= points, "a path of ", points, " points cannot have length ", length);

@@ -29,11 +29,11 @@ class Adversary final : public Objective {
     for (Index i = 0; i < head_start + settings_.critic_steps; ++i) update(model, split_seed(seed, i));
   }
 
-  Var loss(const Batch& batch, const Var& fake) const override {
-    return -mean(frozen_(fake, batch.condition, batch.pattern.lengths()).values);
+  Var loss(const Model& model, const Batch& batch, Seed seed) const override {
+    return -mean(frozen_(generate_like(model, batch, seed), batch.condition, batch.pattern.lengths()).values);
   }
 
-  double distance(const Batch& batch, const Var& fake) const override {
+  double distance(const Model& /*model*/, const Batch& batch, const Var& fake) const override {
     return score_gap(frozen_, batch.real, fake, batch.condition, batch.pattern.lengths()).value().item();
   }
 
@@ -43,7 +43,7 @@ class Adversary final : public Objective {
  private:
   void update(const Model& model, Seed seed) {
     const Batch batch = source_.draw(split_seed(seed, 0), *settings_.batch);
-    const Var fake = batch.pattern(model.generate(split_seed(seed, 1), {0, batch.size()}, batch.condition));
+    const Var fake = generate_like(model, batch, split_seed(seed, 1));
     const Var gap = score_gap(critic_, batch.real, fake, batch.condition, batch.pattern.lengths());
     if (settings_.lipschitz == Lipschitz::kClip) {
       optimizer_.minimize(-gap);
@@ -94,21 +94,28 @@ class SignatureMmd final : public Objective {
                        real.value().device());
   }
 
-  // The features of paths with the same label are compared, as well as those of all paths.
-  Var loss(const Batch& batch, const Var& fake) const override {
+  Var loss(const Model& model, const Batch& batch, Seed seed) const override {
+    return discrepancy(batch, generate_like(model, batch, seed));
+  }
+
+  double distance(const Model& /*model*/, const Batch& batch, const Var& fake) const override {
+    return discrepancy(batch, fake).value().item();
+  }
+
+ private:
+  // The features of paths with like conditions are compared, as well as those of all paths.
+  Var discrepancy(const Batch& batch, const Var& fake) const {
     const Var a = features(batch.real);
     const Var b = features(fake);
     const double per_feature = 1 / static_cast<double>(a.shape()[1]);
     if (!batch.condition.defined()) return per_feature * squared_mmd(a, b);
     const Var gaps = a - b;
-    const Var pairs = sum(square(matmul(batch.condition, gaps, {.transpose_a = true}))) - sum(square(gaps));
+    const Var pairs = sum(square(matmul(batch.condition, gaps, {.transpose_a = true}))) -
+                      sum(square(gaps) * sum(square(batch.condition), 1));
     const auto size = static_cast<double>(batch.size());
     return per_feature * combine(1, squared_mmd(a, b), 1 / (size * (size - 1)), pairs);
   }
 
-  double distance(const Batch& batch, const Var& fake) const override { return loss(batch, fake).value().item(); }
-
- private:
   // Deep words have heavy tails. Logarithmic growth tames them, and unlike a bound it still has a slope where an
   // untrained generator's words lie.
   Var tame(const Var& words) const {
@@ -133,6 +140,7 @@ class SignatureMmd final : public Objective {
 
 std::unique_ptr<Objective> make_objective(const TrainSettings& settings, const BatchSource& source,
                                           const Generator& generator, Seed seed) {
+  if (settings.loss == Loss::kElbo) return make_elbo(settings, source, generator, seed);
   if (settings.loss == Loss::kMmd) return std::make_unique<SignatureMmd>(settings, source, generator);
   return std::make_unique<Adversary>(settings, source, generator, seed);
 }
@@ -141,7 +149,7 @@ Optimizer make_optimizer(OptimizerKind kind, Vars parameters, const TrainSetting
   if (kind == OptimizerKind::kRmsProp) return {std::move(parameters), RmsProp{.weight_decay = settings.weight_decay}};
   if (kind == OptimizerKind::kAdadelta) return {std::move(parameters), Adadelta{.weight_decay = settings.weight_decay}};
   return {std::move(parameters),
-          Adam{.beta1 = settings.beta1, .beta2 = settings.beta2, .weight_decay = settings.weight_decay}};
+          Adam{.beta1 = *settings.beta1, .beta2 = settings.beta2, .weight_decay = settings.weight_decay}};
 }
 
 Architecture architecture_for(const TrainSettings& settings, const Dataset& data) {
@@ -151,8 +159,10 @@ Architecture architecture_for(const TrainSettings& settings, const Dataset& data
           *settings.noise,
           *settings.initial_noise,
           data.channel_count(),
-          std::ssize(data.label_names),
-          settings.activation};
+          std::ssize(data.label_names) + std::ssize(data.condition_names),
+          settings.activation,
+          true,
+          settings.jumps};
 }
 
 }  // namespace fusde

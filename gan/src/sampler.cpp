@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fusde/core/error.hpp>
+#include <fusde/kernels/jumps.hpp>
 
 #include "streams.hpp"
 
@@ -16,9 +17,8 @@ namespace {
 constexpr Index kRows = HostSolver::kMaxRows;
 
 HostSolver solver_for(const Networks& networks) {
-  const auto fused = [](const Mlp& mlp) { return FusedNetwork{mlp.layout(), mlp.parameters().value()}; };
-  return {fused(networks.initial), fused(networks.fields.drift), fused(networks.fields.diffusion),
-          fused(networks.readout)};
+  return {networks.initial.fused(), networks.fields.drift.fused(), networks.fields.diffusion.fused(),
+          networks.readout.fused()};
 }
 
 void draw_path(std::span<const NoiseTerm> steps, std::uint64_t path, bool antithetic, Index channels, float* out) {
@@ -31,11 +31,18 @@ void draw_path(std::span<const NoiseTerm> steps, std::uint64_t path, bool antith
 Sampler::Sampler(const Model& model, Index points)
     : channels_(model.channels),
       label_bounds_(model.label_shares),
+      conditioning_(model.conditioning),
+      condition_size_(model.generator.networks.conditions()),
+      jump_laws_(model.generator.jumps.defined() ? model.generator.jumps.value().values<float>()
+                                                 : std::vector<float>()),
       state_(model.generator.networks.state()),
-      initial_noise_(model.generator.networks.initial.layout().inputs() - std::ssize(model.labels)),
-      step_noise_(model.generator.networks.control_channels()),
+      initial_noise_(model.generator.networks.initial.layout().inputs() - condition_size_),
+      step_noise_(model.generator.networks.control_channels() + 2 * model.generator.jump_channels()),
       solver_(solver_for(model.generator.networks)) {
-  require(points >= 2 && points <= kMaxSteps, "a path has from 2 to ", kMaxSteps, " points, not ", points);
+  const bool forecasts = conditioning_.context > 0;
+  require(points >= (forecasts ? 1 : 2) && points <= kMaxSteps, "a path has from ", forecasts ? 1 : 2, " to ",
+          kMaxSteps, " points, not ", points);
+  points += forecasts ? 1 : 0;
   std::partial_sum(label_bounds_.begin(), label_bounds_.end(), label_bounds_.begin());
   const Stepping& stepping = model.generator.stepping;
   const TimeGrid& trained = stepping.times;
@@ -45,42 +52,61 @@ Sampler::Sampler(const Model& model, Index points)
                                     : trained.back() + static_cast<double>(i - trained.steps()) *
                                                            (trained.back() - trained[trained.steps() - 1]);
     if (i == 0) continue;
-    spreads_.push_back(static_cast<float>(std::sqrt(times[i] - times[i - 1])));
+    spreads_.push_back(static_cast<float>(std::sqrt(lengths_.emplace_back(times[i] - times[i - 1]))));
     std::ranges::copy(narrowed(make_schedule(stepping.solver, {times[i - 1], times[i]}, {false, true}, stepping.clock)),
                       std::back_inserter(step_schedules_));
     terms_.push_back({split_seed(split_seed(terms_seed_, kBrownianNoise), i - 1), spreads_.back()});
   }
-  whole_schedule_ = narrowed(make_schedule(stepping.solver, times, std::vector(points, true), stepping.clock));
+  std::vector<bool> saved(points, true);
+  saved.front() = !forecasts;
+  whole_schedule_ = narrowed(make_schedule(stepping.solver, times, saved, stepping.clock));
+  features_.resize(conditioning_.size());
+  encoded_.resize(conditioning_.size());
   labels_.resize(kRows);
-  inputs_.resize(kRows * (initial_noise_ + label_bounds_.size()));
-  conditions_.resize(kRows * label_bounds_.size());
+  inputs_.resize(kRows * (initial_noise_ + condition_size_));
+  conditions_.resize(kRows * condition_size_);
   increments_.resize(kRows * (points - 1) * step_noise_);
   registers_.resize(kRows * 3 * state_);
-  anchors_.resize(channels_.size());
+  anchors_.resize(kRows * channels_.size());
   starts_.resize(channels_.size());
 }
 
-void Sampler::check(const Draw& draw, Index paths, Index noise_each) const {
+void Sampler::accept(const Draw& draw, Index paths, Index noise_each) {
   const Index anchored = std::ranges::count_if(channels_, &ChannelScaling::anchored);
   require(draw.label < std::ssize(label_bounds_), "the model has no label number ", draw.label);
   require(draw.starts.empty() || std::ssize(draw.starts) == paths * anchored, "the starts must be ", anchored,
           " numbers for each path");
   require(draw.noise.empty() || std::ssize(draw.noise) == paths * noise_each, "the noise must be ", noise_each,
           " numbers for each path");
+  require(conditioning_.context == 0 || draw.starts.empty(),
+          "this model starts where its history ends, so it takes no start");
+  conditioning_.encode(channels_, draw.conditions, draw.history, features_, encoded_, starts_);
 }
 
-void Sampler::set_condition(Index row, Index label) {
-  for (Index i = 0; i < std::ssize(label_bounds_); ++i)
-    conditions_[row * label_bounds_.size() + i] = i == label ? 1 : 0;
+void Sampler::set_condition(Index row, Index label, std::span<const float> encoded) {
+  auto out = conditions_.begin() + row * condition_size_;
+  for (Index i = 0; i < std::ssize(label_bounds_); ++i) *out++ = i == label ? 1 : 0;
+  std::ranges::copy(encoded, out);
+}
+
+// Closes up the increments, as the numbers that decide the jumps are used.
+void Sampler::add_jumps(Index rows, Index first_step, Index steps) {
+  const Index jumps = std::ssize(jump_laws_) / kJumpParameters;
+  const Index channels = step_noise_ - 2 * jumps;
+  for (Index i = 0; jumps > 0 && i < rows * steps; ++i) {
+    add_step_jumps(jump_laws_.data(), jumps, channels, lengths_[first_step + i % steps], &increments_[i * step_noise_],
+                   &increments_[i * channels], nullptr);
+  }
 }
 
 void Sampler::set_starts(const Draw& draw, Index path, std::span<double> starts) const {
+  if (conditioning_.context > 0) return;  // `accept` has read them from the history
   const Index anchored = std::ranges::count_if(channels_, &ChannelScaling::anchored);
   choose_starts(channels_, draw.starts.empty() ? draw.starts : draw.starts.subspan(path * anchored, anchored), starts);
 }
 
 void Sampler::begin_rows(const Draw& draw, Index first, Index rows, Index noise_each) {
-  const Index conditions = std::ssize(label_bounds_);
+  const Index conditions = condition_size_;
   const NoiseTerm initial{split_seed(draw.seed, kInitialNoise), 1};
   for (Index row = 0; row < rows; ++row) {
     const std::uint64_t path = draw.first_path + first + row;
@@ -90,29 +116,29 @@ void Sampler::begin_rows(const Draw& draw, Index first, Index rows, Index noise_
     } else {
       std::copy_n(&draw.noise[(first + row) * noise_each], initial_noise_, input);
     }
-    labels_[row] = draw.label >= 0 || conditions == 0
+    labels_[row] = draw.label >= 0 || label_bounds_.empty()
                        ? draw.label
                        : draw_label(label_bounds_, draw.seed, draw.antithetic ? path / 2 : path);
-    set_condition(row, labels_[row]);
+    set_condition(row, labels_[row], encoded_);
     std::copy_n(conditions_.begin() + row * conditions, conditions, input + initial_noise_);
   }
   solver_.start(rows, inputs_.data(), registers_.data());
+  solver_.run({rows, {}, 0, 1, true, conditions_.data(), nullptr, registers_.data(), anchors_.data()});
 }
 
 void Sampler::to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const {
   for (std::size_t channel = 0; channel < channels_.size(); ++channel) {
     const float anchor = channels_[channel].anchored ? anchors[channel] : 0;
-    for (std::size_t i = channel; i < values.size(); i += channels_.size())
-      values[i] = channels_[channel].to_sample(values[i] - anchor, starts[channel]);
+    channels_[channel].to_samples(values.subspan(channel), channels(), anchor, starts[channel]);
   }
 }
 
 void Sampler::sample(const Draw& draw, std::span<float> out) {
-  const Index steps = points() - 1;
+  const Index steps = this->steps();
   const Index size = points() * channels();
   const Index paths = std::ssize(out) / size;
   require(paths * size == std::ssize(out), "the buffer must hold whole paths of ", size, " numbers");
-  check(draw, paths, noise_size());
+  accept(draw, paths, noise_size());
   if (std::exchange(terms_seed_, draw.seed) != draw.seed) {
     const Seed brownian = split_seed(draw.seed, kBrownianNoise);
     for (Index step = 0; step < steps; ++step) terms_[step].seed = split_seed(brownian, step);
@@ -128,26 +154,32 @@ void Sampler::sample(const Draw& draw, std::span<float> out) {
         increments[i] = spreads_[i / step_noise_] * draw.noise[(first + row) * noise_size() + initial_noise_ + i];
       }
     }
-    solver_.run({rows, whole_schedule_, steps, points(), true, conditions_.data(), increments_.data(),
+    add_jumps(rows, 0, steps);
+    solver_.run({rows, whole_schedule_, steps, points(), points() > steps, conditions_.data(), increments_.data(),
                  registers_.data(), &out[first * size]});
     for (Index path = first; path < first + rows; ++path) {
-      std::copy_n(&out[path * size], channels(), anchors_.begin());
       set_starts(draw, path, starts_);
-      to_data(out.subspan(path * size, size), anchors_, starts_);
+      to_data(out.subspan(path * size, size), std::span(anchors_).subspan((path - first) * channels()), starts_);
     }
   }
 }
 
 PathState Sampler::make_state() const {
-  return {.point = -1, .registers = std::vector<float>(3 * state_), .anchors = anchors_, .starts = starts_};
+  return {.point = -1,
+          .registers = std::vector<float>(3 * state_),
+          .anchors = std::vector<float>(channels()),
+          .starts = starts_,
+          .conditions = encoded_};
 }
 
 void Sampler::begin(const Draw& draw, PathState& state, std::span<float> point) {
-  check(draw, 1, initial_noise_);
+  accept(draw, 1, initial_noise_);
   require(std::ssize(point) == channels() && fits(state), "the point or the state does not belong to this sampler");
-  set_starts(draw, 0, state.starts);
+  set_starts(draw, 0, starts_);
   begin_rows(draw, 0, 1, initial_noise_);
-  solver_.run({1, {}, 0, 1, true, conditions_.data(), nullptr, registers_.data(), point.data()});
+  std::copy_n(anchors_.begin(), channels(), point.begin());
+  state.starts = starts_;
+  state.conditions = encoded_;
   state.seed = draw.seed;
   state.path = draw.first_path;
   state.antithetic = draw.antithetic;
@@ -161,13 +193,14 @@ void Sampler::begin(const Draw& draw, PathState& state, std::span<float> point) 
 void Sampler::step(PathState& state, std::span<float> point, std::span<const float> noise) {
   require(std::ssize(point) == channels() && fits(state) && state.point >= 0,
           "the point or the state does not belong to this sampler, or has not begun");
-  require(state.point + 1 < points(), "the path has all its ", points(),
+  require(state.point < steps(), "the path has all its ", points(),
           " points; to go past them, make the Sampler with more");
   require(noise.empty() || std::ssize(noise) == step_noise_, "a step takes ", step_noise_, " normal numbers");
   const NoiseTerm term{split_seed(split_seed(state.seed, kBrownianNoise), state.point), spreads_[state.point]};
   if (noise.empty()) draw_path({&term, 1}, state.path, state.antithetic, step_noise_, increments_.data());
   std::ranges::transform(noise, increments_.begin(), [&](float normal) { return term.scale * normal; });
-  set_condition(0, state.label);
+  add_jumps(1, state.point, 1);
+  set_condition(0, state.label, state.conditions);
   const std::size_t stages = step_schedules_.size() / spreads_.size();
   solver_.run({1, std::span(step_schedules_).subspan(state.point++ * stages, stages), 1, 1, false, conditions_.data(),
                increments_.data(), state.registers.data(), point.data()});
@@ -176,7 +209,7 @@ void Sampler::step(PathState& state, std::span<float> point, std::span<const flo
 
 bool Sampler::fits(const PathState& state) const {
   return std::ssize(state.registers) == 3 * state_ && state.anchors.size() == channels_.size() &&
-         state.starts.size() == channels_.size();
+         state.starts.size() == channels_.size() && state.conditions.size() == encoded_.size();
 }
 
 }  // namespace fusde

@@ -98,6 +98,10 @@ float ChannelScaling::to_sample(float value, double first) const {
   return warp == Warp::kNone ? result : std::max(result, std::numeric_limits<float>::min());
 }
 
+void ChannelScaling::to_samples(std::span<float> values, Index stride, float anchor, double first) const {
+  for (Index i = 0; i < std::ssize(values); i += stride) values[i] = to_sample(values[i] - anchor, first);
+}
+
 void choose_starts(const std::vector<ChannelScaling>& channels, std::span<const double> given,
                    std::span<double> starts) {
   const auto anchored = std::ranges::count_if(channels, &ChannelScaling::anchored);

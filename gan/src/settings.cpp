@@ -47,25 +47,32 @@ void check(const TrainSettings& s) {
     require(value >= lowest && value <= highest, "the setting '", name, "' must be from ", lowest, " to ", highest,
             ", not ", value);
   };
-  for_each_setting(s, []<class T>(const char* name, const T& value, const auto&... /*help*/) {
+  for_each_setting(s, [&]<class T>(const char* name, const T& value, const auto&... /*help*/) {
     if constexpr (std::is_same_v<T, double>) check_range(name, value, 0, 1e9);
-    if constexpr (std::is_same_v<T, std::optional<double>>) check_range(name, value.value_or(1), 1e-12, 1e9);
+    if constexpr (std::is_same_v<T, std::optional<double>>) {
+      const bool may_be_zero = &value == &s.warm_start || &value == &s.statistics_weight || &value == &s.beta1;
+      check_range(name, value.value_or(1), may_be_zero ? 0 : 1e-12, 1e9);
+    }
   });
   count("state", s.state.value_or(1), 1, 4096);
   count("width", s.width.value_or(1), 1, 4096);
   count("depth", s.depth, 0, 64);
   count("noise", s.noise.value_or(1), 1, 1024);
   count("initial-noise", s.initial_noise.value_or(1), 1, 4096);
+  count("jumps", s.jumps, 0, s.noise.value_or(1024));
   count("steps", s.steps.value_or(1), 1, 1'000'000'000);
   count("extensions", s.extensions.value_or(0), 0, 8);
   count("batch", s.batch.value_or(2), 2, 1 << 20);
   count("statistics-batch", s.statistics_batch.value_or(4), 4, 1 << 14);
   count("critic-steps", s.critic_steps, 1, 1000);
   count("signature-depth", s.signature_depth.value_or(1), 1, 6);
-  check_range("warm-start", s.warm_start, 0, 1);
+  check_range("warm-start", s.warm_start.value_or(0), 0, 1);
   check_range("average-from", s.average_from, 0, 1);
   check_range("average-span", s.average_span, 0, 1);
-  require(!s.epochs || s.warm_start < 1, "epochs count the steps after the warm start, so it cannot take them all");
+  require(s.loss != Loss::kElbo || (s.jumps == 0 && s.solver != Solver::kReversibleHeun),
+          "the ELBO takes neither jumps nor reversible Heun");
+  require(!s.epochs || s.warm_start.value_or(0) < 1,
+          "epochs count the steps after the warm start, so it cannot take them all");
 }
 
 }  // namespace
@@ -142,12 +149,17 @@ TrainSettings preset(std::string_view name) {
 
 TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
   check(s);
+  const bool latent = s.loss == Loss::kElbo;
+  s.warm_start = s.warm_start.value_or(latent ? 0 : 0.7);
+  s.statistics_weight = s.statistics_weight.value_or(latent ? 0 : 30);
+  s.beta1 = s.beta1.value_or(latent ? 0.9 : 0);
   const Index channels = scaled.channel_count();
   const auto steps = static_cast<double>(scaled.points() - 1);
   const double variation = quadratic_variation(scaled);
   s.state = s.state.value_or(16 * std::min<Index>(8, 1 + (channels + 2) / 4 - (channels + 2) / 8));
   s.width = s.width.value_or(std::max<Index>(32, *s.state));
-  s.noise = s.noise.value_or(std::min<Index>(32, channels + 2));
+  // A posterior pays for every channel that it steers, so spare ones only slow it.
+  s.noise = s.noise.value_or(std::min<Index>(32, channels + (latent ? 0 : 2)));
   s.initial_noise = s.initial_noise.value_or(channels + 4);
   // The fields are bounded, so rougher paths need more model time in which to move.
   s.step_size = s.step_size.value_or(std::min(1.0, std::max(8.0, variation) / steps));
@@ -160,15 +172,15 @@ TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
   s.batch = s.batch.value_or((s.loss == Loss::kMmd ? 4 : 1) * (long_paths ? 32 : 64));
   // The statistics' gradient is noisier with more channels.
   s.warm_rate = s.warm_rate.value_or(1.5e-2 / std::sqrt(static_cast<double>(channels)));
-  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kMmd && s.warm_start == 0 ? 5e-3 : 1e-3);
+  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kGan || s.warm_start > 0 ? 1e-3 : latent ? 1e-2 : 5e-3);
   s.extensions = s.extensions.value_or(s.steps || s.epochs || cost > 1.5e6 ? 0 : cost > 2.5e5 ? 1 : 2);
   if (!s.steps && s.epochs) {
     const auto per_step = static_cast<double>(*s.batch * (s.loss == Loss::kGan ? s.critic_steps : 1));
     s.steps = static_cast<Index>(
-        std::min(2e9, std::ceil(*s.epochs * static_cast<double>(scaled.paths()) / per_step / (1 - s.warm_start))));
+        std::min(2e9, std::ceil(*s.epochs * static_cast<double>(scaled.paths()) / per_step / (1 - *s.warm_start))));
   }
   s.epochs.reset();
-  s.steps = s.steps.value_or(cost > 4e6 ? 1000 : s.warm_start > 0 ? 2000 : 4000);
+  s.steps = s.steps.value_or(cost > 4e6 ? 1000 : s.warm_start > 0 || latent ? 2000 : 4000);
   check(s);
   return s;
 }

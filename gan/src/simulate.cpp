@@ -1,11 +1,13 @@
 #include <fusde/gan/simulate.hpp>
 
 #include <numbers>
+#include <numeric>
 #include <utility>
 
 #include <fusde/kernels/devices.hpp>
 #include <fusde/sde/closed_form.hpp>
 #include <fusde/sde/heston.hpp>
+#include <fusde/sde/jumps.hpp>
 #include <fusde/sde/solve.hpp>
 
 namespace fusde {
@@ -78,14 +80,27 @@ Recipe recipe_for(Process process) {
               0};
     case Process::kOscillator:
       return {closed_form<Oscillator>(parameters({0.2F})), Solver::kShark, 1, 0.125, 96, {0, 0}, 0};
-    case Process::kDoubleWell: break;
+    default: break;
   }
   return {closed_form<DoubleWell>(parameters({0.5F})), Solver::kShark, 0.25, 1.0 / 32, 16, {0}, 1};
+}
+
+// Exact, since the log price is a sum of independent increments.
+Array simulate_merton(Seed seed, PathRange paths, Index points) {
+  constexpr double kVolatility = 0.2;
+  const TimeGrid times = TimeGrid::uniform(0, 63.0 / 252, points);
+  const Tensor brownian = BrownianInterval(times, 3, seed).increments(times, paths, cpu_device());
+  const Tensor law =
+      brownian.holding({1, kJumpParameters}, {std::log(5.0), -0.05 / kVolatility, std::log(0.07 / kVolatility)});
+  std::vector<double> values = pad(kVolatility * with_jumps(brownian, times, law), 1, 1, 0).value().values<double>();
+  for (auto path = values.begin(); path != values.end(); path += points) std::partial_sum(path, path + points, path);
+  return Array({paths.count, points, 1}, std::move(values)).as(DType::kFloat32);
 }
 
 }  // namespace
 
 Array simulate(Process process, Seed seed, PathRange paths, Index points) {
+  if (process == Process::kMerton) return simulate_merton(seed, paths, points);
   const Recipe recipe = recipe_for(process);
   std::vector<float> starts;
   for (Index path = 0; path < paths.count; ++path) {

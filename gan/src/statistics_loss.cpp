@@ -16,6 +16,7 @@ constexpr Index kMaxRealPaths = 16384;
 constexpr std::array<Index, 3> kLags{1, 4, 16};
 constexpr Index kPathSummaries = 3;
 constexpr double kFactorBound = 6;  // standard deviations
+constexpr double kTailBound = 30;   // the same, for the fourth moment
 constexpr double kTailFloor = 0.01;
 // Shares of the distance, beside 1 for the values and 1 for the increments.
 constexpr double kStartWeight = 0.4;
@@ -23,17 +24,19 @@ constexpr double kLoneStartWeight = 3;
 constexpr double kBendWeight = 0.5;
 constexpr double kSummaryWeight = 0.3;
 constexpr double kMomentWeight = 0.12;
+constexpr double kConditionalWeight = 0.7;
+constexpr double kTailWeight = 0.05;
 constexpr double kFarWeight = 0.1;  // what distant pairs of moments keep of that
 
-Var constant_like(const Var& like, Shape shape, std::vector<float> values) {
-  return Tensor(Array(std::move(shape), std::move(values)), like.value().device());
+Var constant_like(const Var& like, Shape shape, const std::vector<float>& values) {
+  return like.value().holding(std::move(shape), {values.begin(), values.end()});
 }
 
 // Zero where there is next to no spread.
 Var reciprocal_deviation(const Var& variance) {
   std::vector<float> gains = variance.value().values<float>();
   for (float& gain : gains) gain = gain > 1e-12F ? 1 / std::sqrt(gain) : 0;
-  return constant_like(variance, variance.shape(), std::move(gains));
+  return constant_like(variance, variance.shape(), gains);
 }
 
 Var column_quantiles(const Var& columns) {
@@ -46,11 +49,17 @@ Var column_quantiles(const Var& columns) {
     std::sort(first, first + rows);
     for (Index q = 0; q < kQuantiles; ++q) quantiles[q * count + column] = first[(2 * q + 1) * rows / (2 * kQuantiles)];
   }
-  return constant_like(columns, {kQuantiles, count}, std::move(quantiles));
+  return constant_like(columns, {kQuantiles, count}, quantiles);
 }
 
 Var second_moments(const Var& factors) {
   return (1 / static_cast<double>(factors.shape()[0])) * matmul(factors, factors, {.transpose_a = true});
+}
+
+// For each channel, over all steps.
+Var fourth_moments(const Var& paths, const Var& gain) {
+  const Var bounded = tanh(difference(paths, 1) * ((1 / kTailBound) * gain));
+  return mean(mean(square(square(kTailBound * bounded)), 1), 0);
 }
 
 // In the order of the marginal features. Each kind of column has a fixed share, however many columns it has.
@@ -122,6 +131,8 @@ StatisticsLoss::StatisticsLoss(const BatchSource& real) {
   }
   start_quantiles_ = concat(quantiles, 1);
   start_gain_ = concat(gains, 1);
+  step_gain_ = reciprocal_deviation(mean(mean(square(difference(batch.real, 1)), 0), 1));
+  tail_gain_ = reciprocal_deviation(square(fourth_moments(batch.real, step_gain_)));
 
   const Index steps = data.points() - 1;
   const Index view_steps = std::min(steps, std::max<Index>(3, kViewValues / data.channel_count() - 1));
@@ -199,6 +210,26 @@ Var StatisticsLoss::objective(const Var& paths, const Var& condition, Index turn
                             {1}));
   }
   return mean(concat(terms, 0));
+}
+
+Var StatisticsLoss::conditional_objective(const Batch& batch, const Var& first, const Var& second, Index turn) const {
+  const std::vector<View>& views = scales_[turn % std::ssize(scales_)];
+  const View& view = views[turn / std::ssize(scales_) % std::ssize(views)];
+  const auto marginals = [&](const Var& paths) { return view.marginals(raw_features(view, paths, {}).marginals); };
+  const Var real = marginals(batch.real);
+  const Var a = marginals(first);
+  const Var b = marginals(second);
+
+  return (kConditionalWeight / static_cast<double>(batch.size())) *
+         sum((abs(a - real) + abs(b - real) - abs(a - b)) * view.marginal_weights);
+}
+
+Var StatisticsLoss::tail_objective(const Var& paths) const {
+  const Index batch = paths.shape()[0];
+  const auto error = [&](Index first, Index end) {
+    return fourth_moments(slice(paths, 0, first, end), step_gain_) * tail_gain_ - 1;
+  };
+  return kTailWeight * mean(error(0, batch / 2) * error(batch / 2, batch));
 }
 
 Var StatisticsLoss::start_objective(const Var& starts) const {

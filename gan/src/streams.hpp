@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include <fusde/core/array.hpp>
@@ -13,8 +12,7 @@ enum SamplingStream { kInitialNoise, kBrownianNoise, kLabels };
 
 /// `bounds` are the running totals of the labels' shares.
 inline Index draw_label(std::span<const double> bounds, Seed seed, std::uint64_t path) {
-  const double draw = bounds.back() * uniform_draw(split_seed(seed, kLabels), path);
-  return std::upper_bound(bounds.begin(), bounds.end() - 1, draw) - bounds.begin();
+  return weighted_draw(split_seed(seed, kLabels), path, bounds.data(), std::ssize(bounds));
 }
 
 }  // namespace fusde

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-
 #include <utility>
 
 #include <fusde/core/error.hpp>
 #include <fusde/gan/statistics_loss.hpp>
 
 #include "checkpoint.hpp"
+#include "network_data.hpp"
 #include "objectives.hpp"
 
 namespace fusde {
@@ -17,7 +17,15 @@ namespace {
 
 // The children of a run's seed, and of each step's.
 enum RunStream { kGeneratorWeights, kObjectiveWeights, kValidationNoise, kSteps };
-enum StepStream { kStatisticsBatch, kStatisticsNoise, kObjectiveBatch, kObjectiveNoise, kPreparation, kStartNoise };
+enum StepStream {
+  kStatisticsBatch,
+  kStatisticsNoise,
+  kObjectiveBatch,
+  kObjectiveNoise,
+  kPreparation,
+  kStartNoise,
+  kSecondNoise
+};
 
 constexpr Index kValidations = 20;
 constexpr Index kMaxRollbacks = 4;
@@ -37,35 +45,45 @@ const Dataset& checked(const Dataset& data, const Split& split) {
   return data;
 }
 
-std::vector<ChannelScaling> scaling_for(const Dataset& data, Transform transform) {
-  std::vector<ChannelScaling> scaling = choose_scaling(data, transform);
-  require(std::ranges::any_of(scaling, [](const ChannelScaling& channel) { return channel.scale > 0; }),
-          "nothing in the data changes, so there is nothing to learn");
-  return scaling;
-}
-
-Model untrained_model(const Dataset& data, std::vector<ChannelScaling> scaling, const TrainSettings& settings,
-                      const DevicePtr& device) {
-  const double horizon = *settings.step_size * static_cast<double>(data.points() - 1);
-  std::vector<double> times;
-  for (const double time : data.times)
-    times.push_back(horizon * (time - data.times.front()) / (data.times.back() - data.times.front()));
-  std::vector<double> shares(data.label_names.size());
-  for (const Index label : data.labels) shares[label] += 1;
-  for (double& share : shares) share /= static_cast<double>(data.paths());
-  const Networks networks = Networks::random_generator(architecture_for(settings, data),
-                                                       split_seed(settings.seed, kGeneratorWeights), device);
-  const Clock clock = settings.scale_time ? Clock{horizon / 2, 2 / horizon} : Clock();
-  return {{networks, {TimeGrid(std::move(times)), clock, settings.solver}},
-          std::move(scaling),
-          data.times,
-          data.label_names,
-          std::move(shares)};
+// `paths` are in the networks' units.
+Model untrained_model(const Dataset& data, const Dataset& paths, const DataEncoding& encoding,
+                      const TrainSettings& settings, const DevicePtr& device, const TeamPtr& team) {
+  Model model = Model::random(encoding.channels, TimeGrid(paths.times), architecture_for(settings, paths),
+                              split_seed(settings.seed, kGeneratorWeights), device,
+                              *settings.step_size * static_cast<double>(paths.points() - 1));
+  Stepping& stepping = model.generator.stepping;
+  if (!settings.scale_time) stepping.clock = {};
+  stepping.solver = settings.solver;
+  stepping.team = team;
+  if (data.context > 0) model.times.erase(model.times.begin());
+  model.labels = data.label_names;
+  model.label_shares.resize(data.label_names.size());
+  for (const Index label : data.labels) model.label_shares[label] += 1;
+  for (double& share : model.label_shares) share /= static_cast<double>(data.paths());
+  model.conditioning = encoding.conditioning;
+  // Otherwise the networks would use conditions that tell nothing as one more source of noise.
+  for (const Mlp* network : {&model.generator.networks.initial, &model.generator.networks.fields.drift,
+                             &model.generator.networks.fields.diffusion})
+    network->ignore_last_inputs(model.conditioning.size());
+  return model;
 }
 
 Model with_parameters(Model model, const Vars& parameters) {
-  model.generator.networks = model.generator.networks.with_parameters(parameters).detached();
+  model.generator = model.generator.with_parameters(detached(parameters));
   return model;
+}
+
+Vars joined(Vars first, const Vars& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// Members repeat each other's work outside the solves, so they stay in step only if that gives the same bits.
+void check_agreement(Team& team, const RunIdentity& identity, const std::string& hardware) {
+  const std::string text = identity.data + identity.settings + hardware;
+  const std::vector<double> hashes = gather_numbers(team, static_cast<std::uint32_t>(std::hash<std::string>()(text)));
+  require(std::ranges::count(hashes, hashes.front()) == team.size(),
+          "the processes differ in their data, settings or kind of processor");
 }
 
 Vars cloned(const Vars& vars) {
@@ -78,30 +96,38 @@ Vars cloned(const Vars& vars) {
 
 class Trainer::Run {
  public:
-  Run(const Dataset& data, const Split& split, const std::vector<ChannelScaling>& scaling, const TrainSettings& given,
-      const DevicePtr& device)
-      : train_(scaled(data.subset(split.train), scaling), device),
+  Run(const Dataset& data, const Split& split, const DataEncoding& encoding, const TrainSettings& given,
+      const DevicePtr& device, const TeamPtr& team)
+      : train_(encoding(data.subset(split.train)), device),
         settings_(resolved(given, train_.data())),
         statistics_(train_),
-        validation_(scaled(data.subset(split.validation.empty() ? split.train : split.validation), scaling), device),
+        validation_(encoding(data.subset(split.validation.empty() ? split.train : split.validation)), device),
         validation_statistics_(validation_),
         validation_batch_(validation_.spread(std::clamp<Index>((Index{1} << 22) / data.path_size(), 256, 2048))),
-        model_(untrained_model(data, scaling, settings_, device)),
-        parameters_(model_.generator.networks.parameters()),
+        model_(untrained_model(data, train_.data(), encoding, settings_, device, team)),
+        parameters_(model_.generator.parameters()),
         frozen_(with_parameters(model_, parameters_)),
         objective_(make_objective(settings_, train_, model_.generator, split_seed(settings_.seed, kObjectiveWeights))),
         warm_optimizer_(parameters_, Adam{.beta2 = 0.99}),
-        optimizer_(make_optimizer(settings_.generator_optimizer, parameters_, settings_)),
+        optimizer_(
+            make_optimizer(settings_.generator_optimizer, joined(parameters_, objective_->parameters()), settings_)),
         average_(parameters_),
         best_(cloned(parameters_)),
         identity_{fingerprint(data, split), to_config(settings_)} {
+    const std::string hardware = device->description();
+    if (team != nullptr) check_agreement(*team, identity_, hardware.substr(hardware.rfind(',') + 1));
     plan_steps();
     remember_good_state();
   }
 
   const TrainSettings& settings() const { return settings_; }
   const TrainStatus& status() const { return status_; }
-  Model model() const { return with_parameters(model_, cloned(best_)); }
+
+  Model model() const {
+    Model best = with_parameters(model_, cloned(best_));
+    best.generator.stepping.team = nullptr;
+    return best;
+  }
 
   Safetensors checkpoint() const { return write_checkpoint(identity_, {state(), status_}, good_); }
 
@@ -124,7 +150,7 @@ class Trainer::Run {
   }
 
  private:
-  Index first_round() const { return std::llround(settings_.warm_start * static_cast<double>(*settings_.steps)); }
+  Index first_round() const { return std::llround(*settings_.warm_start * static_cast<double>(*settings_.steps)); }
 
   // Each extension adds a round of warm start twice as long as the last, and doubles the steps after it.
   void plan_steps() {
@@ -145,16 +171,12 @@ class Trainer::Run {
     for (Index draw = 0; draw < kDraws; ++draw) {
       const Batch batch = train_.draw(split_seed(seed, 3 * draw), count);
       const Batch real = train_.draw(split_seed(seed, 3 * draw + 2), resample);
-      const auto own = statistics_.squared_distances(
-          batch.pattern(model.generate(split_seed(seed, 3 * draw + 1), {0, count}, batch.condition)), batch.condition);
+      const auto own =
+          statistics_.squared_distances(generate_like(model, batch, split_seed(seed, 3 * draw + 1)), batch.condition);
       const auto chance = statistics_.squared_distances(real.real, real.condition);
       for (const int part : {0, 1}) excess.at(part) += own.at(part) - allowed * chance.at(part);
     }
     return std::ranges::max(excess) <= 0;
-  }
-
-  Var generate(const Batch& batch, Seed seed) const {
-    return batch.pattern(model_.generate(seed, {0, batch.size()}, batch.condition));
   }
 
   Var statistics_objective(Seed seed) const {
@@ -164,8 +186,13 @@ class Trainer::Run {
     const Var noise =
         standard_normal(split_seed(seed, kStartNoise), {0, count}, *settings_.initial_noise, networks.device());
     const Var condition = batch.condition.defined() ? concat(Vars(kStartRepeats, batch.condition), 0) : Var();
-    return statistics_.objective(generate(batch, split_seed(seed, kStatisticsNoise)), batch.condition, status_.step) +
-           statistics_.start_objective(networks.readout(networks.initial(concat({noise, condition}, 1))));
+    const Var fake = generate_like(model_, batch, split_seed(seed, kStatisticsNoise));
+    Var loss = statistics_.objective(fake, batch.condition, status_.step) +
+               statistics_.start_objective(networks.readout(networks.initial(concat({noise, condition}, 1))));
+    if (settings_.jumps > 0) loss = loss + statistics_.tail_objective(fake);
+    if (model_.conditioning.size() == 0) return loss;
+    return loss + statistics_.conditional_objective(
+                      batch, fake, generate_like(model_, batch, split_seed(seed, kSecondNoise)), status_.step);
   }
 
   void update() {
@@ -183,9 +210,9 @@ class Trainer::Run {
     } else {
       objective_->prepare(frozen_, split_seed(seed, kPreparation), done, rate_factor);
       const Batch batch = train_.draw(split_seed(seed, kObjectiveBatch), *settings_.batch);
-      Var loss = objective_->loss(batch, generate(batch, split_seed(seed, kObjectiveNoise)));
+      Var loss = objective_->loss(model_, batch, split_seed(seed, kObjectiveNoise));
       if (settings_.statistics_weight > 0)
-        loss = combine(1, loss, settings_.statistics_weight, statistics_objective(seed));
+        loss = combine(1, loss, *settings_.statistics_weight, statistics_objective(seed));
       optimizer_.set_learning_rate(rate_factor * *settings_.generator_rate);
       optimizer_.minimize(loss);
     }
@@ -196,15 +223,14 @@ class Trainer::Run {
   void validate() {
     const Batch& batch = validation_batch_;
     const Model averaged = with_parameters(model_, average_.values());
-    const Var fake = batch.pattern(
-        averaged.generate(split_seed(settings_.seed, kValidationNoise), {0, batch.size()}, batch.condition));
+    const Var fake = generate_like(averaged, batch, split_seed(settings_.seed, kValidationNoise));
     // On the validation paths alone, the winner would be whichever average strayed towards their sampling noise.
     double squares = 0;
     for (const StatisticsLoss* real : {&validation_statistics_, &statistics_}) {
       for (const double part : real->squared_distances(fake, batch.condition)) squares += part / 2;
     }
     const double score = std::sqrt(squares);
-    const double objective = status_.step > status_.warm_steps ? objective_->distance(batch, fake) : 0;
+    const double objective = status_.step > status_.warm_steps ? objective_->distance(averaged, batch, fake) : 0;
     require<NumericalError>(std::isfinite(score + objective) && mean(square(fake)).value().item() < kBlownUp * kBlownUp,
                             "the networks' outputs have blown up");
     const Index skipped = warm_optimizer_.skipped_steps() + optimizer_.skipped_steps() + objective_->skipped_updates();
@@ -269,9 +295,10 @@ class Trainer::Run {
   RunIdentity identity_;
 };
 
-Trainer::Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device)
-    : run_(std::make_unique<Run>(data, split, scaling_for(checked(data, split), settings.transform), settings,
-                                 device)) {}
+Trainer::Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device,
+                 const TeamPtr& team)
+    : run_(std::make_unique<Run>(data, split, DataEncoding::choose(checked(data, split), settings.transform), settings,
+                                 device, team)) {}
 
 Trainer::~Trainer() = default;
 
@@ -282,9 +309,9 @@ Model Trainer::model() const { return run_->model(); }
 Safetensors Trainer::checkpoint() const { return run_->checkpoint(); }
 void Trainer::resume(const Safetensors& checkpoint) { run_->resume(checkpoint); }
 
-Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device) {
+Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device, const TeamPtr& team) {
   data.check();
-  Trainer trainer(data, split_dataset(data), settings, device);
+  Trainer trainer(data, split_dataset(data), settings, device, team);
   while (!trainer.status().done()) trainer.step();
   return trainer.model();
 }

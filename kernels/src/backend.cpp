@@ -6,6 +6,10 @@
 
 namespace fusde {
 
+std::unique_ptr<Replay> Backend::record(Index /*paths*/, const std::function<Tensor(const DevicePtr&)>& /*work*/) {
+  throw std::invalid_argument(message("only a GPU records launches, and this device is '", name(), "'"));
+}
+
 Tensor filled(const Tensor& like, Shape shape, double value) {
   Tensor result = like.empty_like(std::move(shape));
   backend_of(like).map({MapOp::kFill, value}, result, {}, {});

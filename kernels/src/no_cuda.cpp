@@ -3,7 +3,7 @@
 
 namespace fusde {
 
-DevicePtr cuda_device() {
+DevicePtr cuda_device(const GpuOptions& /*options*/) {
   throw DeviceError("no usable CUDA GPU: this build has no CUDA support; rebuild with nvcc and -DFUSDE_CUDA=ON");
 }
 

@@ -33,15 +33,13 @@ Increments BrownianPlan::draw(PathRange paths, const DevicePtr& device, DType dt
 
 Increments BrownianPlan::complete(Increments increments, PathRange paths) const {
   const Tensor like = increments.w.value();
-  const auto constant = [&](const Shape& shape, const std::vector<double>& values) {
-    return Var(Tensor(Array(shape, values).as(like.dtype()), like.device()));
-  };
+
   if (levy_area >= LevyArea::kDavie) {
     // A = H (x) W - W (x) H + lambda, where lambda is antisymmetric and, given H, normal.
     const Index steps = area.steps();
     const Var h_column = reshape(increments.h, {paths.count, steps, channels, 1});
     const Var h_row = reshape(increments.h, {paths.count, steps, 1, channels});
-    const Var length = constant({steps, 1, 1}, lengths);
+    const Var length = like.holding({steps, 1, 1}, lengths);
     const Var variance = levy_area == LevyArea::kDavie
                              ? (1.0 / 12) * square(length)
                              : combine(0.05, square(length), 0.2, length * (square(h_column) + square(h_row)));
@@ -51,7 +49,7 @@ Increments BrownianPlan::complete(Increments increments, PathRange paths) const 
     increments.area = half - transposed(half);
   }
   if (mixing.empty()) return increments;
-  const Var factor = constant({channels, channels}, mixing);
+  const Var factor = like.holding({channels, channels}, mixing);
   const auto mixed = [&](const Var& x) {
     if (!x.defined()) return x;
     return reshape(matmul(reshape(x, {x.value().count() / channels, channels}), factor,

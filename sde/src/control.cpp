@@ -9,10 +9,6 @@
 namespace fusde {
 namespace {
 
-Var constant_like(const Var& like, const Shape& shape, std::vector<double> values) {
-  return Tensor(Array(shape, std::move(values)).as(like.value().dtype()), like.value().device());
-}
-
 // Each value is a weighted sum of the points before, at the start of and at the end of its step.
 Var blend(const Var& points, const TimeGrid& knots, const TimeGrid& times, bool cubic) {
   require(points.shape().size() == 3 && points.shape()[1] == knots.points(), "a path through ", knots.points(),
@@ -32,7 +28,7 @@ Var blend(const Var& points, const TimeGrid& knots, const TimeGrid& times, bool 
     weights[2].push_back(s - bend);
   }
   const auto term = [&](int i) {
-    return constant_like(points, {times.points(), 1}, weights.at(i)) * take(points, 1, sources.at(i));
+    return points.value().holding({times.points(), 1}, weights.at(i)) * take(points, 1, sources.at(i));
   };
   return cubic ? term(0) + term(1) + term(2) : term(1) + term(2);
 }
@@ -67,7 +63,7 @@ Control Control::rectilinear(const Var& points, const TimeGrid& knots) {
     held.push_back(corner / 2);
   }
   const Var values = take(interpolate(points, knots, knots), 1, std::move(held));
-  const Var time = broadcast(constant_like(points, {values.shape()[1], 1}, std::move(clock)),
+  const Var time = broadcast(points.value().holding({values.shape()[1], 1}, std::move(clock)),
                              {values.shape()[0], values.shape()[1], 1});
   return through(concat({time, values}, 2), TimeGrid(std::move(corners)), false);
 }

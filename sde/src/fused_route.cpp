@@ -78,8 +78,6 @@ Vars backward(const SharedSolve& solve, const Tensor& checkpoints, const RuleCon
                 [solve](const RuleContext& outer) { return double_backward(*solve, outer); });
 }
 
-FusedNetwork fused(const Mlp& network) { return {network.layout(), network.parameters().value()}; }
-
 }  // namespace
 
 bool can_fuse_networks(const Problem& problem) {
@@ -99,10 +97,10 @@ Trajectory solve_fused(const Problem& problem, const Mlp* readout, bool with_end
   const Var increments = problem.noise.mixing.empty() ? problem.supplied.w : problem.increments().w;
   Vars inputs{drift.parameters(), diffusion.parameters(), problem.start, increments};
   const bool tracked = std::ranges::any_of(inputs, &Var::tracked);
-  FusedSolve kernel{fused(drift),          fused(diffusion), problem.start.value(), problem.condition.value(),
-                    increments.value(),    problem.noise.w,  problem.first_path,    problem.schedule(),
-                    problem.saved.front(), problem.points(), problem.carries_probe};
-  const FusedNetwork fused_readout = readout != nullptr ? fused(*readout) : FusedNetwork();
+  FusedSolve kernel{drift.fused(),         diffusion.fused(), problem.start.value(), problem.condition.value(),
+                    increments.value(),    problem.noise.w,   problem.first_path,    problem.schedule(),
+                    problem.saved.front(), problem.points(),  problem.carries_probe};
+  const FusedNetwork fused_readout = readout != nullptr ? readout->fused() : FusedNetwork();
   const ForwardResult result =
       backend_of(kernel.start)
           .solve_forward(kernel, {readout != nullptr ? &fused_readout : nullptr, tracked, with_ends});

@@ -9,25 +9,13 @@
 namespace fusde {
 namespace {
 
-// Halving keeps the gradient's cost at n log n, where a slice for each step would pad n times to full size.
-void split_steps(const Var& all, Vars& steps) {
-  if (!all.defined()) return;
-  const Index count = all.shape()[1];
-  if (count == 1) return steps.push_back(flatten(all));
-  split_steps(slice(all, 1, 0, count / 2), steps);
-  split_steps(slice(all, 1, count / 2, count), steps);
-}
-
 class TapeAlgebra {
  public:
   using Scalar = double;
   using Vector = Var;
 
-  TapeAlgebra(const Problem& problem, const Increments& increments) : problem_(problem) {
-    split_steps(increments.w, w_);
-    split_steps(increments.h, h_);
-    split_steps(increments.area, area_);
-  }
+  TapeAlgebra(const Problem& problem, const Increments& increments)
+      : problem_(problem), w_(unstack(increments.w)), h_(unstack(increments.h)), area_(unstack(increments.area)) {}
 
   Var drift(double t, const Var& x) const { return evaluate("drift", problem_.equation.drift, t, x, 1); }
   Var diffusion(double t, const Var& x) const {
@@ -68,8 +56,7 @@ class TapeAlgebra {
  private:
   Var evaluate(const char* name, const Field& field, double t, const Var& x, Index columns) const {
     const Index batch = problem_.batch();
-    if (field.network) return (*field.network)(concat({filled(x.value(), {batch, 1}, t), x, problem_.condition}, 1));
-    const Var value = field.function(t, x);
+    const Var value = field(t, x, problem_.condition);
     const Shape shape{batch, problem_.state() * columns};
     require(value.shape() == shape || value.shape() == Shape{batch, problem_.state(), columns}, "[solve] the ", name,
             " gave shape ", value.shape(), ", not ", shape);
@@ -83,6 +70,11 @@ class TapeAlgebra {
 };
 
 }  // namespace
+
+Var Field::operator()(double time, const Var& state, const Var& condition) const {
+  if (!network) return function(time, state);
+  return (*network)(concat({filled(state.value(), {state.shape().at(0), 1}, time), state, condition}, 1));
+}
 
 Var field_change(const Problem& problem, double time, const Var& state, double dt, const Var& dz) {
   const TapeAlgebra algebra(problem, {});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fusde/core/device.hpp>
+#include <fusde/kernels/devices.hpp>
 
 namespace fusde {
 
@@ -8,6 +8,7 @@ struct Emulation {
   int shared_kib = 227;  ///< For each block: 227 on sm_90, 163 on sm_80, 99 on sm_86 and sm_89.
   /// Each warp runs as far as it can before the next starts. A missing barrier shows in one order or the other.
   bool reversed = false;
+  GpuOptions options;
 };
 
 /// The CUDA back end, compiled for the host. It has two multiprocessors, so blocks take several groups of paths.

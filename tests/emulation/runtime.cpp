@@ -113,7 +113,7 @@ namespace fusde {
 DevicePtr emulated_cuda_device(Emulation emulation) {
   emulated::opening = {{"host emulation", 9, 0, 2, static_cast<std::size_t>(emulation.shared_kib) * 1024},
                        emulation.reversed};
-  return emulated::open_backend();
+  return emulated::open_backend(emulation.options);
 }
 
 }  // namespace fusde

@@ -27,8 +27,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
   } else {
     cli::DataOptions options{.files = {path}};
     if (size % 2 == 0) options.window = 2;
-    if (size % 3 == 0) options.clock = cli::RowClock::kTime;
+    if (size % 3 == 0) options.clock = RowClock::kTime;
     if (size % 5 == 0) options.id = "site";
+    if (size % 7 == 0) options.context = 2;
     cli::summary_json(cli::load_data(options));
   }
   return 0;

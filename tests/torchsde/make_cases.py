@@ -21,6 +21,9 @@ class Equation:
     def f(self, t, x):
         return torch.tanh(x @ tensors["a"]) + 0.3 * t
 
+    def h(self, t, x):
+        return -0.5 * x
+
     def g(self, t, x):
         if self.noise_type in ("diagonal", "scalar"):
             values = (1 + t) * torch.sigmoid(x)
@@ -60,4 +63,11 @@ for calculus, methods in METHODS.items():
             times = torch.tensor([0, 0.5, 1.0])
             paths = torchsde.sdeint(Equation(noise, calculus), tensors["start"], times, Replay(noise), method, dt=STEP)
             tensors[f"{method}.{noise}.{calculus}"] = paths.detach().transpose(0, 1).contiguous()
+for (method, calculus), noise in itertools.product({"euler": "ito", "midpoint": "stratonovich"}.items(), CHANNELS):
+    if noise != "additive":
+        motion = Replay(noise)
+        if noise == "diagonal":
+            motion.shape, motion.w = (BATCH, STATE + 1), torch.nn.functional.pad(motion.w, (0, 1))
+        kl = torchsde.sdeint(Equation(noise, calculus), tensors["start"], times, motion, method, dt=STEP, logqp=True)[1]
+        tensors[f"logqp.{method}.{noise}"] = kl.detach().T.contiguous()
 save_file(tensors, Path(__file__).with_name("cases.safetensors"))

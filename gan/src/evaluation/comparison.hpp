@@ -11,6 +11,8 @@ namespace fusde {
 
 inline constexpr std::array<double, 5> kHorizonFractions{0.1, 0.3, 0.5, 0.7, 0.9};
 
+inline constexpr double kBandDeviations = 3;  // many metrics are judged at once
+
 /// Both sides in the same units, with the real paths' gaps copied onto the generated ones.
 struct Comparison {
   Dataset real;
@@ -37,6 +39,13 @@ MarginalDistance marginal_distance(std::span<const double> a, std::span<const do
 
 /// The correlation of increments, or of their squares, `lag` steps apart.
 double increment_autocorrelation(const Dataset& data, Index channel, Index lag, bool squares);
+
+/// Sets the verdict, from a band that rests on this many independent blocks of paths.
+Metric judged(Metric metric, Index blocks);
+
+/// With one real path's label, conditions and history.
+SampleOptions sampling_like(const Model& model, const Dataset& real, Index path, Seed seed);
+std::vector<Metric> forecast_metrics(const Model& model, const Dataset& all, Seed seed);
 
 std::vector<Metric> path_metrics(const Comparison& comparison, Seed seed);
 std::vector<Chart> charts(const Comparison& comparison);

@@ -19,8 +19,8 @@ constexpr Index kGeneratedPaths = 8192;
 constexpr Index kFewestHeldOut = 200;
 constexpr Index kBlockWindows = 4;
 
-// Gives `count` or fewer paths to set beside `real`.
-using Sampler = std::function<Dataset(const Dataset& real, Index count)>;
+// Gives `count` or fewer paths to set beside the futures of `real`.
+using PathSupplier = std::function<Dataset(const Dataset& real, Index count)>;
 
 void assign_blocks(Comparison& comparison) {
   const Dataset& real = comparison.real;
@@ -85,8 +85,8 @@ void conclude(Assessment& result) {
   }
 }
 
-Assessment assess(const Sampler& sampler, const Dataset& data, const Split& split, const DevicePtr& device,
-                  const EvaluationOptions& options) {
+Assessment assess(const PathSupplier& sampler, const Model* forecaster, const Dataset& data, const Split& split,
+                  const DevicePtr& device, const EvaluationOptions& options) {
   data.check();
   require(data.paths() >= 2,
           "an evaluation needs at least 2 real paths; a single long series must be cut into windows");
@@ -107,21 +107,25 @@ Assessment assess(const Sampler& sampler, const Dataset& data, const Split& spli
     for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = part[i * part.size() / chosen.size()];
     return data.subset(chosen);
   };
-  Comparison comparison{.real = held_out ? thinned_part(split.test) : data.thinned(most)};
-  comparison.generated = sampler(comparison.real, std::min(most, std::max(kGeneratedPaths, options.learning_paths)));
+  const Dataset real = held_out ? thinned_part(split.test) : data.thinned(most);
+  Comparison comparison{.real = real.futures()};
+  comparison.generated = sampler(real, std::min(most, std::max(kGeneratedPaths, options.learning_paths)));
   copy_gaps(comparison.real, comparison.generated);
   assign_blocks(comparison);
   result.real_paths = comparison.real.paths();
   result.generated_paths = comparison.generated.paths();
 
-  Dataset train = thinned_part(split.train);
-  Dataset test = thinned_part(split.test);
+  Dataset train = thinned_part(split.train).futures();
+  Dataset test = thinned_part(split.test).futures();
   const auto rescale = [&](const std::vector<ChannelScaling>& scaling) {
     for (Dataset* part : {&comparison.real, &comparison.generated, &train, &test})
       *part = scaled(std::move(*part), scaling);
   };
   rescale(comparison_units(data, comparison.channel_titles));
+  options.on_progress("statistics");
   result.metrics = path_metrics(comparison, options.seed);
+  if (forecaster != nullptr)
+    std::ranges::copy(forecast_metrics(*forecaster, real, options.seed), std::back_inserter(result.metrics));
   result.charts = charts(comparison);
   rescale(choose_scaling(train, Transform::kNone));
   std::ranges::copy(learnt_metrics(comparison, train, test, device, options), std::back_inserter(result.metrics));
@@ -139,6 +143,7 @@ const Metric& Assessment::metric(std::string_view name) const {
 
 Assessment evaluate(const Array& samples, const Dataset& data, const Split& split, const DevicePtr& device,
                     const EvaluationOptions& options) {
+  require(data.context == 0, "samples in an array have no histories, so compare them without a context");
   Dataset all = Dataset::from_array(samples);
   require(all.points() == data.points() && all.channel_count() == data.channel_count() && all.paths() >= 2,
           "the samples have shape ", samples.shape(), ", and the data needs [2 or more, ", data.points(), ", ",
@@ -146,35 +151,48 @@ Assessment evaluate(const Array& samples, const Dataset& data, const Split& spli
   require(samples.all_finite(), "the samples are not all finite");
   all.channels = data.channels;
   all.times = data.times;
-  return assess([&](const Dataset& /*real*/, Index count) { return all.thinned(count); }, data, split, device, options);
+  return assess([&](const Dataset& /*real*/, Index count) { return all.thinned(count); }, nullptr, data, split, device,
+                options);
 }
 
 Assessment evaluate(const Model& model, const Dataset& data, const Split& split, const EvaluationOptions& options) {
-  require(std::ssize(model.times) == data.points() && std::ssize(model.channels) == data.channel_count(),
+  data.check();
+  const Conditioning& conditioning = model.conditioning;
+  require(conditioning.context == data.context && conditioning.names.size() == data.condition_names.size(),
+          "the model takes a context of ", conditioning.context, " points and ", conditioning.names.size(),
+          " conditions, and the data has ", data.context, " and ", data.condition_names.size());
+  require(std::ssize(model.times) == data.points() - data.context && std::ssize(model.channels) == data.channel_count(),
           "the model makes paths of ", model.times.size(), " points and ", model.channels.size(),
-          " channels, and the data's have ", data.points(), " and ", data.channel_count());
+          " channels, and the data's have ", data.points() - data.context, " and ", data.channel_count());
   for (Index i = 0; i < data.channel_count(); ++i) {
     const auto namesake = std::ranges::find(model.channels, data.channels[i], &ChannelScaling::name);
     require(namesake == model.channels.end() || model.channels[i].name == data.channels[i], "channel '",
             data.channels[i], "' has another place in the model than in the data");
   }
-  const Sampler sampler = [&](const Dataset& real, Index count) {
-    Dataset generated{.channels = real.channels, .times = real.times};
-    // A run of paths at a time, each with the label of the real path whose gaps it will get.
-    const auto label_of = [&](Index path) {
-      return real.labels.empty() || model.labels.empty() ? -1 : real.labels[path * real.paths() / count];
+  const PathSupplier sampler = [&](const Dataset& real, Index count) {
+    Dataset generated{.channels = real.channels, .times = real.times, .context = real.context};
+    // A run of paths at a time, each with the label and conditions of the real path whose gaps it will get.
+    const auto twin_of = [&](Index path) { return path * real.paths() / count; };
+    const auto kind_of = [&](Index path) {
+      if (conditioning.size() > 0) return twin_of(path);
+      return real.labels.empty() || model.labels.empty() ? -1 : real.labels[twin_of(path)];
     };
     for (Index first = 0, end = 0; first < count; first = end) {
-      while (end < count && label_of(end) == label_of(first)) ++end;
-      SampleOptions sampling{.seed = options.seed};
-      if (label_of(first) >= 0) sampling.label = real.label_names[label_of(first)];
+      while (end < count && kind_of(end) == kind_of(first)) ++end;
+      options.on_progress("sampling");
+      const SampleOptions sampling = sampling_like(model, real, twin_of(first), options.seed);
       const Array paths = model.sample({static_cast<std::uint64_t>(first), end - first}, sampling);
       require<NumericalError>(paths.all_finite(), "the model's samples are not all finite");
-      std::ranges::copy(paths.values<double>(), std::back_inserter(generated.values));
+      const std::vector<double> values = paths.values<double>();
+      const Index size = std::ssize(values) / (end - first);
+      for (auto path = values.begin(); path != values.end(); path += size) {
+        generated.values.insert(generated.values.end(), sampling.history.begin(), sampling.history.end());
+        generated.values.insert(generated.values.end(), path, path + size);
+      }
     }
-    return generated;
+    return generated.futures();
   };
-  return assess(sampler, data, split, model.generator.networks.device(), options);
+  return assess(sampler, data.context > 0 ? &model : nullptr, data, split, model.generator.networks.device(), options);
 }
 
 }  // namespace fusde

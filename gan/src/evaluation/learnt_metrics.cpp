@@ -40,17 +40,19 @@ std::vector<Index> first_indices(Index count) {
 }
 
 // Stops after kPatience epochs without a lower training loss, or as soon as that loss is under `enough`.
-void fit(const Vars& parameters, Index count, Seed seed, const std::function<Var(const std::vector<Index>&)>& loss_of,
-         double enough = 0) {
+void fit(const char* name, const Vars& parameters, Index count, const EvaluationOptions& options,
+         const std::function<Var(const std::vector<Index>&)>& loss_of, double enough = 0) {
   Optimizer optimizer(parameters, Adam{.learning_rate = 1e-4});
   std::vector<Index> order = first_indices(count);
   double lowest = HUGE_VAL;
   for (int epoch = 0, best_epoch = 0; epoch < kEpochs && epoch - best_epoch <= kPatience && lowest > enough; ++epoch) {
-    for (Index i = 1; i < count; ++i) std::swap(order[i], order[split_seed(split_seed(seed, epoch), i) % (i + 1)]);
+    for (Index i = 1; i < count; ++i)
+      std::swap(order[i], order[split_seed(split_seed(options.seed, epoch), i) % (i + 1)]);
     Vars losses;
     for (Index first = 0; first < count; first += kSize) {
       const Var loss = loss_of({order.begin() + first, order.begin() + std::min(count, first + kSize)});
       optimizer.minimize(loss);
+      options.on_progress(name);
       losses.push_back(reshape(loss.detached(), {1}));
     }
     if (const double loss = mean(concat(losses, 0)).value().item(); loss < lowest)
@@ -59,20 +61,20 @@ void fit(const Vars& parameters, Index count, Seed seed, const std::function<Var
 }
 
 // Path i of `a` and of `b` are both held out if `held_out[i]`.
-double classification_loss(const Var& a, const Var& b, const std::vector<bool>& held_out, Seed seed,
-                           double enough = 0) {
+double classification_loss(const Var& a, const Var& b, const std::vector<bool>& held_out,
+                           const EvaluationOptions& options, double enough = 0) {
   const Index count = a.shape()[0];
   const Var paths = concat({a, b}, 0);
   const Var signs = concat({filled(a.value(), {count, 1}, -1), filled(a.value(), {count, 1}, 1)}, 0);
   std::array<std::vector<Index>, 2> parts;
   for (Index i = 0; i < 2 * count; ++i) parts.at(held_out[i % count] ? 1 : 0).push_back(i);
-  const Critic classifier{Networks::random_critic(learner_sizes(a.shape()[2]), seed, a.value().device()),
+  const Critic classifier{Networks::random_critic(learner_sizes(a.shape()[2]), options.seed, a.value().device()),
                           learner_stepping(a.shape()[1])};
   const auto cross_entropy = [&](const Critic& critic, const std::vector<Index>& rows) {
     return mean(softplus(take(signs, 0, rows) * critic(take(paths, 0, rows)).values));
   };
   fit(
-      classifier.networks.parameters(), std::ssize(parts[0]), seed,
+      "classifier", classifier.networks.parameters(), std::ssize(parts[0]), options,
       [&](std::vector<Index> rows) {
         for (Index& row : rows) row = parts[0][row];
         return cross_entropy(classifier, rows);
@@ -144,13 +146,13 @@ class Predictor {
   Mlp readout_;
 };
 
-double prediction_loss(const BatchSource& train, const BatchSource& test, double predicted_share, Seed seed,
+double prediction_loss(const BatchSource& train, const BatchSource& test, const EvaluationOptions& options,
                        const DevicePtr& device) {
   const Index points = train.data().points();
   const Index known =
-      std::clamp<Index>(std::llround((1 - predicted_share) * static_cast<double>(points)), 2, points - 1);
-  const Predictor predictor(points, train.data().channel_count(), known, seed, device);
-  fit(predictor.parameters(), train.data().paths(), seed,
+      std::clamp<Index>(std::llround((1 - options.predicted_share) * static_cast<double>(points)), 2, points - 1);
+  const Predictor predictor(points, train.data().channel_count(), known, options.seed, device);
+  fit("predictor", predictor.parameters(), train.data().paths(), options,
       [&](const std::vector<Index>& rows) { return predictor.error(train, rows); });
   return predictor.error(test, first_indices(test.data().paths())).value().item();
 }
@@ -174,18 +176,18 @@ Var all_paths(const Dataset& data, Index most, const DevicePtr& device) {
   return BatchSource(data.thinned(most), device).spread(std::min(most, data.paths())).real;
 }
 
-void add_classification(const Comparison& comparison, const Var& real, const Var& generated, Seed seed,
-                        std::vector<Metric>& metrics) {
+void add_classification(const Comparison& comparison, const Var& real, const Var& generated,
+                        const EvaluationOptions& options, std::vector<Metric>& metrics) {
   const Index count = real.shape()[0];
   std::vector<bool> held_out(count);
   for (Index i = 0; i < count; ++i) held_out[i] = comparison.block_of[i * comparison.real.paths() / count] % 5 == 4;
   if (std::ranges::count(held_out, true) == 0 || std::ranges::count(held_out, false) == 0) return;
   const Generator untrained{
-      Networks::random_generator({.channels = real.shape()[2]}, seed, real.value().device()).detached(),
+      Networks::random_generator({.channels = real.shape()[2]}, options.seed, real.value().device()).detached(),
       {TimeGrid::uniform(0, 8, real.shape()[1]), {4, 0.25}}};
   const double control =
-      classification_loss(real, untrained.sample(seed, {0, count}).values, held_out, seed, kCaught / 2);
-  Metric metric{"classification", "", classification_loss(real, generated, held_out, seed), std::numbers::ln2};
+      classification_loss(real, untrained.sample(options.seed, {0, count}).values, held_out, options, kCaught / 2);
+  Metric metric{"classification", "", classification_loss(real, generated, held_out, options), std::numbers::ln2};
   metric.tolerance = 0.1;
   metric.verdict = metric.value < metric.real - metric.tolerance ? Verdict::kFail
                    : control < kCaught                           ? Verdict::kPass
@@ -227,12 +229,12 @@ std::vector<Metric> learnt_metrics(const Comparison& comparison, const Dataset& 
   if (count < kFewestPaths) return metrics;
   const Var real = all_paths(comparison.real, count, device);
   const Var generated = all_paths(comparison.generated, count, device);
-  add_classification(comparison, real, generated, options.seed, metrics);
+  add_classification(comparison, real, generated, options, metrics);
   if (test.paths() > 0 && comparison.real.points() > 2) {
     const Index lessons = std::min(most, train.paths());
     const BatchSource exam(test.thinned(most), device);
     const auto loss_after = [&](const Dataset& source) {
-      return prediction_loss({source.thinned(lessons), device}, exam, options.predicted_share, options.seed, device);
+      return prediction_loss({source.thinned(lessons), device}, exam, options, device);
     };
     Metric metric{"prediction", "", loss_after(comparison.generated), loss_after(train)};
     metric.tolerance = 0.15 * metric.real;

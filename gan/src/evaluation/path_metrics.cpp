@@ -13,7 +13,7 @@ namespace fusde {
 namespace {
 
 constexpr Index kResamples = 100;
-constexpr double kBandDeviations = 3;  // many metrics are judged at once
+
 constexpr Index kFewestBlocks = 8;
 constexpr Index kMaxPairedChannels = 12;
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -180,7 +180,8 @@ class Bootstrap {
     const double real = value_with(std::vector<double>(comparison_.blocks, 1));
     const double reach = kBandDeviations * widening_ * resampled.deviation();
     return judged({statistic.name, statistic.channel, statistic.value(generated), real, real - reach, real + reach,
-                   statistic.tolerance * (statistic.relative ? std::abs(real) : 1), statistic.fitted});
+                   statistic.tolerance * (statistic.relative ? std::abs(real) : 1), statistic.fitted},
+                  comparison_.blocks);
   }
 
   // The worst KS distance and the mean Wasserstein distance over some points.
@@ -211,30 +212,29 @@ class Bootstrap {
       RunningMoments chance;
       for (Index i = 1; i <= kResamples; ++i) chance.add(widening_ * totals[i].*member);
       return judged({name + suffix, comparison_.real.channels[channel], totals[0].*member, chance.mean(), 0,
-                     chance.mean() + kBandDeviations * chance.deviation(), tolerance, true});
+                     chance.mean() + kBandDeviations * chance.deviation(), tolerance, true},
+                    comparison_.blocks);
     };
     return {metric("ks", &MarginalDistance::ks, 0.05), metric("wasserstein", &MarginalDistance::wasserstein, 0.1)};
   }
 
  private:
-  Metric judged(Metric metric) const {
-    if (!std::isfinite(metric.real)) return metric;
-    const double reach = metric.high - metric.real;
-    const bool close = std::abs(metric.value - metric.real) <= metric.tolerance ||
-                       (metric.value >= metric.low && metric.value <= metric.high);
-    metric.verdict = !close                           ? Verdict::kFail
-                     : reach > 1.5 * metric.tolerance ? Verdict::kTooLittleData
-                                                      : Verdict::kPass;
-    if (comparison_.blocks < kFewestBlocks) metric.verdict = Verdict::kTooLittleData;
-    return metric;
-  }
-
   const Comparison& comparison_;
   std::vector<std::vector<double>> counts_;  // how often each block occurs in each resample
   double widening_;
 };
 
 }  // namespace
+
+Metric judged(Metric metric, Index blocks) {
+  if (!std::isfinite(metric.real)) return metric;
+  const double reach = metric.high - metric.real;
+  const bool close = std::abs(metric.value - metric.real) <= metric.tolerance ||
+                     (metric.value >= metric.low && metric.value <= metric.high);
+  metric.verdict = !close ? Verdict::kFail : reach > 1.5 * metric.tolerance ? Verdict::kTooLittleData : Verdict::kPass;
+  if (blocks < kFewestBlocks) metric.verdict = Verdict::kTooLittleData;
+  return metric;
+}
 
 std::vector<double> sorted_values(const Dataset& data, Index point, Index channel) {
   std::vector<double> values;

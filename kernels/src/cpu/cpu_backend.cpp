@@ -17,6 +17,7 @@
 #include "cpu/flush_denormals.hpp"
 #include "cpu/map.hpp"
 #include "cpu/noise.hpp"
+#include "shared/draws.hpp"
 #include "shared/elementwise.hpp"
 
 namespace fusde::cpu {
@@ -165,6 +166,22 @@ void CpuBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Ten
     std::vector<float> narrow((end - first) * per_path);
     draw_increments(plan, first_path + first, end - first, channels, narrow.data());
     std::ranges::copy(narrow, out.data<double>() + first * per_path);
+  });
+}
+
+void CpuBackend::draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) {
+  const Index count = std::ssize(bounds);
+  for (Index path = 0; path < out.shape()[0]; ++path)
+    write_one_hot(weighted_draw(seed, first_path + path, bounds.data(), count), count,
+                  out.data<float>() + path * count);
+}
+
+void CpuBackend::add_jumps(const Tensor& laws, std::span<const double> lengths, const Tensor& in, const Tensor& out,
+                           const Tensor& slopes) {
+  constexpr Index kWorkPerJump = 64;
+  const JumpJob job(laws, lengths.data(), in, out, slopes);
+  for_ranges(job.items, kWorkPerJump * job.jumps, [&](Index first, Index end) {
+    for (Index item = first; item < end; ++item) job(item);
   });
 }
 

@@ -23,6 +23,9 @@ class CpuBackend final : public Backend {
   void count_below(const Tensor& out, const Tensor& in, const Tensor& table) override;
   void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) override;
   void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) override;
+  void draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) override;
+  void add_jumps(const Tensor& laws, std::span<const double> lengths, const Tensor& in, const Tensor& out,
+                 const Tensor& slopes) override;
   void descend(Descent descent, const DescentState& state, const Tensor& parameters, const Tensor& gradient) override;
 
   void signature(int depth, const Tensor& out, const Tensor& increments) override;

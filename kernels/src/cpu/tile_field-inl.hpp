@@ -76,12 +76,25 @@ class TileField {
 
   void set_rows(Index rows) { rows_ = rows; }
 
+  /// The drift and the diffusion take turns, so that with few rows one's chain of dependent operations hides the
+  /// other's.
   template <std::size_t kCount>
-  void forward(const std::array<Contraction, kCount>& contractions) {
-    run_hidden_layers<false>();
-    for (const Dense& group : network_.last()) {
-      apply_dense(network_, group, kPlanes<Number> * rows_, inputs_.back(), heads_);
-      contract(group, contractions);
+  static void forward(TileField& drift, const std::array<Contraction, 1>& drift_term, TileField& diffusion,
+                      const std::array<Contraction, kCount>& noise_terms) {
+    for (std::size_t layer = 0; layer < std::max(drift.hidden_layers(), diffusion.hidden_layers()); ++layer) {
+      for (TileField* field : {&drift, &diffusion}) {
+        if (layer < field->hidden_layers()) field->multiply_hidden(layer);
+      }
+      for (TileField* field : {&drift, &diffusion}) {
+        if (layer < field->hidden_layers()) field->template activate_hidden<false>(layer);
+      }
+    }
+    const Dense& drift_head = drift.network_.last().front();
+    drift.multiply_heads(drift_head);
+    for (const Dense& group : diffusion.network_.last()) {
+      diffusion.multiply_heads(group);
+      if (group.first_channel == 0) drift.contract(drift_head, drift_term);
+      diffusion.contract(group, noise_terms);
     }
   }
 
@@ -89,7 +102,10 @@ class TileField {
   template <std::size_t kCount>
   void backward(const std::array<Contraction, kCount>& contractions, const TileMatrix& probe_cotangent,
                 float* gradient) {
-    run_hidden_layers<true>();
+    for (std::size_t layer = 0; layer < hidden_layers(); ++layer) {
+      multiply_hidden(layer);
+      activate_hidden<true>(layer);
+    }
     const auto propagate = [&](const Dense& dense, std::size_t layer, const TileMatrix& cotangent) {
       if (gradient != nullptr) add_weight_gradient(dense, inputs_[layer], cotangent, gradient);
       const TileMatrix& target = layer == 0 ? probe_cotangent : hidden_cotangents_[layer - 1];
@@ -99,7 +115,7 @@ class TileField {
                        layer == 0 || dense.first_channel > 0});
     };
     for (const Dense& group : network_.last()) {
-      apply_dense(network_, group, kPlanes<Number> * rows_, inputs_.back(), heads_);
+      multiply_heads(group);
       reverse_contract(group, contractions);
       propagate(group, slopes_.size(), head_cotangents_);
     }
@@ -110,16 +126,23 @@ class TileField {
   }
 
  private:
+  std::size_t hidden_layers() const { return network_.hidden().size(); }
+
+  void multiply_hidden(std::size_t layer) {
+    apply_dense(network_, network_.hidden()[layer], kPlanes<Number> * rows_, inputs_[layer], inputs_[layer + 1]);
+  }
+
+  void multiply_heads(const Dense& group) {
+    apply_dense(network_, group, kPlanes<Number> * rows_, inputs_.back(), heads_);
+  }
+
   template <bool kKeepSlopes>
-  void run_hidden_layers() {
-    for (std::size_t layer = 0; layer < network_.hidden().size(); ++layer) {
-      apply_dense(network_, network_.hidden()[layer], kPlanes<Number> * rows_, inputs_[layer], inputs_[layer + 1]);
-      switch (network_.activation()) {
-        case Activation::kSoftplus: activate_layer<Activation::kSoftplus, kKeepSlopes>(layer); break;
-        case Activation::kLipswish: activate_layer<Activation::kLipswish, kKeepSlopes>(layer); break;
-        case Activation::kTanh: activate_layer<Activation::kTanh, kKeepSlopes>(layer); break;
-        case Activation::kRelu: activate_layer<Activation::kRelu, kKeepSlopes>(layer); break;
-      }
+  void activate_hidden(std::size_t layer) {
+    switch (network_.activation()) {
+      case Activation::kSoftplus: activate_layer<Activation::kSoftplus, kKeepSlopes>(layer); break;
+      case Activation::kLipswish: activate_layer<Activation::kLipswish, kKeepSlopes>(layer); break;
+      case Activation::kTanh: activate_layer<Activation::kTanh, kKeepSlopes>(layer); break;
+      case Activation::kRelu: activate_layer<Activation::kRelu, kKeepSlopes>(layer); break;
     }
   }
 

@@ -64,11 +64,13 @@ class TileSolver {
       const Evaluation<float>& evaluation = program_.schedule[index];
       if (tile_.checkpoints != nullptr) copy_vectors(checkpoint(index), width_, probe_.top, probe_.stride);
       set_time(evaluation.time);
-      drift_.forward(drift_contraction());
+
       if (evaluation.update_count == 1) {
-        diffusion_.forward(std::array{noise_contraction(evaluation, 0)});
+        TileField<Number>::forward(drift_, drift_contraction(), diffusion_,
+                                   std::array{noise_contraction(evaluation, 0)});
       } else {
-        diffusion_.forward(std::array{noise_contraction(evaluation, 0), noise_contraction(evaluation, 1)});
+        TileField<Number>::forward(drift_, drift_contraction(), diffusion_,
+                                   std::array{noise_contraction(evaluation, 0), noise_contraction(evaluation, 1)});
       }
       for (int k = 0; k < evaluation.update_count; ++k) {
         advance(evaluation.updates[k], noise_terms_[k], state, carry);

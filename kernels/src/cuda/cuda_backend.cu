@@ -19,13 +19,18 @@ void release(void* block) { static_cast<void>(cudaFree(block)); }
 
 }  // namespace
 
-CudaBackend::CudaBackend(const cudaDeviceProp& properties) : Backend({allocate, release}), properties_(properties) {
-  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
+CudaBackend::CudaBackend(const cudaDeviceProp& properties, const GpuOptions& options)
+    : Backend({allocate, release}),
+      properties_(properties),
+      options_(options),
+      stream_(static_cast<cudaStream_t>(options.stream.value_or(nullptr))) {
+  require(options.most_warps >= 1, "a block needs at least 1 warp, not ", options.most_warps);
+  if (!options.stream) check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
 }
 
 CudaBackend::~CudaBackend() {
   cublas_.reset();
-  static_cast<void>(cudaStreamDestroy(stream_));
+  if (!options_.stream) static_cast<void>(cudaStreamDestroy(stream_));
 }
 
 std::string CudaBackend::description() const {
@@ -46,22 +51,27 @@ void CudaBackend::download(std::span<std::byte> to, const void* from) {
 
 void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish its queued work"); }
 
+void CudaBackend::synchronize_all() { check(cudaDeviceSynchronize(), "finish all queued work"); }
+
 void CudaBackend::run(const UserKernel& kernel) {
+  require(!recording_, "a closed form cannot be recorded");
   kernel.on_gpu(stream_);
   check(cudaGetLastError(), "launch a kernel");
 }
 
-DevicePtr open_backend() {
+DevicePtr open_backend(const GpuOptions& options) {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   require<DeviceError>(status != cudaErrorInsufficientDriver,
                        "no usable CUDA GPU: the NVIDIA driver is missing, or older than this build needs");
   require<DeviceError>(status == cudaSuccess, "no usable CUDA GPU: ", cudaGetErrorString(status));
+  int current = 0;
+  check(cudaGetDevice(&current), "name the current GPU");
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, 0), "describe the GPU");
+  check(cudaGetDeviceProperties(&properties, current), "describe the GPU");
   require<DeviceError>(properties.major >= 8, "no usable CUDA GPU: ", properties.name, " is sm_", properties.major,
                        properties.minor, ", and the kernels need sm_80 or newer");
-  return std::make_shared<CudaBackend>(properties);
+  return std::make_shared<CudaBackend>(properties, options);
 }
 
 }  // namespace fusde::FUSDE_CUDA_NAMESPACE

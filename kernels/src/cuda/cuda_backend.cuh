@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <vector>
 
 #include <platform.cuh>
 
 #include <fusde/core/error.hpp>
 #include <fusde/kernels/backend.hpp>
-
+#include <fusde/kernels/devices.hpp>
 #include <fusde/kernels/portable.hpp>
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
@@ -17,10 +19,26 @@ inline void check(cudaError_t status, const char* action) {
   if (status != cudaSuccess) throw DeviceError(message("CUDA could not ", action, ": ", cudaGetErrorString(status)));
 }
 
+template <class... Parameters, class... Arguments>
+void launch_on(cudaStream_t stream, void (*kernel)(Parameters...), dim3 grid, int threads, std::size_t shared_bytes,
+               const Arguments&... arguments) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = grid;
+  config.blockDim = dim3(threads);
+  config.dynamicSmemBytes = shared_bytes;
+  config.stream = stream;
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+}
+
 /// Work is queued on one stream, so a pooled block can be reused as soon as its last kernel has been queued.
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(const cudaDeviceProp& properties);
+  struct Recording {
+    Buffer path_offset;  ///< One std::uint64_t, which kernels add to every path's index.
+    std::vector<std::function<void(cudaStream_t)>> launches;
+  };
+
+  CudaBackend(const cudaDeviceProp& properties, const GpuOptions& options);
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override;
@@ -30,6 +48,8 @@ class CudaBackend final : public Backend {
   void upload(void* to, std::span<const std::byte> from) override;
   void download(std::span<std::byte> to, const void* from) override;
   void synchronize() override;
+  void synchronize_all() override;
+  void* stream() const override { return stream_; }
 
   void map(Map map, const Tensor& out, const Tensor& a, const Tensor& b) override;
   void copy(Extents extents, const Tensor& out, Strides to, const Tensor& in, Strides from) override;
@@ -39,6 +59,9 @@ class CudaBackend final : public Backend {
   void count_below(const Tensor& out, const Tensor& in, const Tensor& table) override;
   void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) override;
   void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) override;
+  void draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) override;
+  void add_jumps(const Tensor& laws, std::span<const double> lengths, const Tensor& in, const Tensor& out,
+                 const Tensor& slopes) override;
   void descend(Descent descent, const DescentState& state, const Tensor& parameters, const Tensor& gradient) override;
 
   void signature(int depth, const Tensor& out, const Tensor& increments) override;
@@ -46,6 +69,7 @@ class CudaBackend final : public Backend {
                           const Tensor& cotangent) override;
 
   void run(const UserKernel& kernel) override;
+  std::unique_ptr<Replay> record(Index paths, const std::function<Tensor(const DevicePtr&)>& work) override;
 
   ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
   SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
@@ -54,16 +78,19 @@ class CudaBackend final : public Backend {
                         GradientRequest request) override;
 
   const cudaDeviceProp& properties() const { return properties_; }
+  const GpuOptions& options() const { return options_; }
+  /// Null unless launches are being recorded.
+  const std::uint64_t* path_offset() const {
+    return recording_ ? recording_->path_offset.as<std::uint64_t>() : nullptr;
+  }
 
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), dim3 grid, int threads, std::size_t shared_bytes,
               const Arguments&... arguments) {
-    cudaLaunchConfig_t config{};
-    config.gridDim = grid;
-    config.blockDim = dim3(threads);
-    config.dynamicSmemBytes = shared_bytes;
-    config.stream = stream_;
-    check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
+    launch_on(stream_, kernel, grid, threads, shared_bytes, arguments...);
+    if (!recording_) return;
+    recording_->launches.push_back(
+        [=](cudaStream_t stream) { launch_on(stream, kernel, grid, threads, shared_bytes, arguments...); });
   }
 
   /// For kernels that stride over `count` items, from `first_item()` by `item_stride()`.
@@ -82,7 +109,9 @@ class CudaBackend final : public Backend {
   cublasHandle_t cublas();
 
   cudaDeviceProp properties_;
+  GpuOptions options_;
   cudaStream_t stream_ = nullptr;
+  std::optional<Recording> recording_;
   std::once_flag cublas_opened_;
   std::shared_ptr<cublasContext> cublas_;
 };
@@ -90,6 +119,6 @@ class CudaBackend final : public Backend {
 __device__ __forceinline__ Index first_item() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
 __device__ __forceinline__ Index item_stride() { return Index{gridDim.x} * blockDim.x; }
 
-DevicePtr open_backend();
+DevicePtr open_backend(const GpuOptions& options);
 
 }  // namespace fusde::FUSDE_CUDA_NAMESPACE

@@ -15,15 +15,17 @@ struct NoiseSource {
   const NoiseTerm* terms;
   const Index* first_term;
   std::uint64_t first_path;
+  const std::uint64_t* path_offset;  ///< Null for zero.
 
   /// Writes the increments of one Philox block, which is four channels, into a step's row of `channels` numbers.
   template <class T>
   __device__ void draw(Index path, Index step, int block, int channels, T* row) const {
+    const std::uint64_t drawn = first_path + path + (path_offset != nullptr ? *path_offset : 0);
     std::array<float, 4> sums{};
     for (Index index = first_term[step]; index < first_term[step + 1]; ++index) {
       const NoiseTerm term = terms[index];
       curandStatePhilox4_32_10_t state;
-      curand_init(term.seed, first_path + path, 4ULL * block, &state);
+      curand_init(term.seed, drawn, 4ULL * block, &state);
       const uint4 words = curand4(&state);
       const NormalPair low = normals(words.x, words.y);
       const NormalPair high = normals(words.z, words.w);
@@ -48,8 +50,8 @@ class UploadedNoise {
       : terms_(Buffer::copy_of<NoiseTerm>(device, plan.terms)),
         first_term_(Buffer::copy_of<Index>(device, plan.first_term)) {}
 
-  NoiseSource source(std::uint64_t first_path) const {
-    return {terms_.as<NoiseTerm>(), first_term_.as<Index>(), first_path};
+  NoiseSource source(std::uint64_t first_path, const std::uint64_t* path_offset) const {
+    return {terms_.as<NoiseTerm>(), first_term_.as<Index>(), first_path, path_offset};
   }
 
  private:

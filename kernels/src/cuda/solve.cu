@@ -25,7 +25,7 @@ class SolveLauncher {
         planes_(planes),
         schedule_(Buffer::copy_of<Evaluation<float>>(backend, narrowed(solve.schedule))),
         noise_(solve.increments.defined() ? UploadedNoise() : UploadedNoise(backend, solve.noise)) {
-    arguments_.plan = plan_solve(solve, readout, Direction::kForward, planes);
+    make_plan(readout, Direction::kForward);
     weights_ = pack_weights(backend, arguments_.plan, solve, readout);
     arguments_.batch = solve.batch();
     arguments_.steps = static_cast<int>(solve.steps());
@@ -36,7 +36,7 @@ class SolveLauncher {
     arguments_.schedule = schedule_.as<Evaluation<float>>();
     arguments_.weights = weights_.tiles.as<Slot>();
     arguments_.offsets = weights_.offsets.as<float>();
-    arguments_.noise = noise_.source(solve.first_path);
+    arguments_.noise = noise_.source(solve.first_path, backend.path_offset());
     arguments_.start = solve.start.data<float>();
     arguments_.condition = solve.condition.data<float>();
     arguments_.increments = solve.increments.data<float>();
@@ -60,7 +60,7 @@ class SolveLauncher {
   }
 
   void backward(const Tensor& checkpoints, const Tensor& cotangent, const SolveGradients& gradients) {
-    const SolvePlan& plan = arguments_.plan = plan_solve(solve_, nullptr, Direction::kBackward, planes_);
+    const SolvePlan& plan = make_plan(nullptr, Direction::kBackward);
     const Configuration configuration = configure(backward_kernel);
     Tensor partial;
     if (gradients.drift.defined())
@@ -82,6 +82,12 @@ class SolveLauncher {
     int blocks;
   };
 
+  const SolvePlan& make_plan(const FusedNetwork* readout, Direction direction) {
+    arguments_.plan = plan_solve(solve_, readout, direction, planes_);
+    arguments_.plan.warps = std::min(arguments_.plan.warps, backend_.options().most_warps);
+    return arguments_.plan;
+  }
+
   Index groups() const { return ceil_div<Index>(solve_.batch(), kTile); }
   int threads() const { return arguments_.plan.warps * kWarpSize; }
   std::size_t workspace_bytes() const { return sizeof(Slot) * arguments_.plan.workspace.slots; }
@@ -91,7 +97,8 @@ class SolveLauncher {
     const std::size_t with_weights = workspace_bytes() + sizeof(Slot) * arguments_.plan.weight_tiles;
     Configuration result{choose(planes_, Placement::kNothingShared), 0, 0};
     if (workspace_bytes() <= limit) result = {choose(planes_, Placement::kWorkspaceShared), workspace_bytes(), 0};
-    if (with_weights <= limit) result = {choose(planes_, Placement::kAllShared), with_weights, 0};
+    if (with_weights <= limit && backend_.options().share_weights)
+      result = {choose(planes_, Placement::kAllShared), with_weights, 0};
 
     // Always the device's limit: the attribute belongs to the kernel, which other threads may be launching too.
     check(cudaFuncSetAttribute(result.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(limit)),

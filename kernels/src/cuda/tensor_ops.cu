@@ -5,6 +5,7 @@
 
 #include "cuda/cuda_backend.cuh"
 #include "cuda/noise.cuh"
+#include "shared/draws.hpp"
 #include "shared/elementwise.hpp"
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
@@ -116,6 +117,17 @@ __global__ void draw_kernel(NoiseSource noise, Extents blocks, int channels, T* 
   }
 }
 
+__global__ void choices_kernel(Seed seed, std::uint64_t first_path, const std::uint64_t* path_offset, Index paths,
+                               const double* bounds, Index count, float* out) {
+  first_path += path_offset != nullptr ? *path_offset : 0;
+  for (Index i = first_item(); i < paths; i += item_stride())
+    write_one_hot(weighted_draw(seed, first_path + i, bounds, count), count, out + i * count);
+}
+
+__global__ void jumps_kernel(JumpJob job) {
+  for (Index i = first_item(); i < job.items; i += item_stride()) job(i);
+}
+
 template <class T>
 __global__ void descend_kernel(Descent descent, const T* accepted, const T* steps, Index count, const T* gradient,
                                T* momentum, T* square, T* parameters) {
@@ -187,8 +199,22 @@ void CudaBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Te
   const auto channels = static_cast<int>(out.shape()[2]);
   const Extents blocks{out.shape()[0], plan.steps(), ceil_div(channels, 4)};
   with_type(out.dtype(), [&]<class T>(T) {
-    launch_over(blocks.count(), draw_kernel<T>, noise.source(first_path), blocks, channels, out.data<T>());
+    launch_over(blocks.count(), draw_kernel<T>, noise.source(first_path, path_offset()), blocks, channels,
+                out.data<T>());
   });
+}
+
+void CudaBackend::draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) {
+  const Buffer uploaded = Buffer::copy_of(*this, bounds);
+  launch_over(out.shape()[0], choices_kernel, seed, first_path, path_offset(), out.shape()[0], uploaded.as<double>(),
+              std::ssize(bounds), out.data<float>());
+}
+
+void CudaBackend::add_jumps(const Tensor& laws, std::span<const double> lengths, const Tensor& in, const Tensor& out,
+                            const Tensor& slopes) {
+  const Buffer uploaded = Buffer::copy_of(*this, lengths);
+  const JumpJob job(laws, uploaded.as<double>(), in, out, slopes);
+  launch_over(job.items, jumps_kernel, job);
 }
 
 void CudaBackend::descend(Descent descent, const DescentState& state, const Tensor& parameters,

@@ -5,7 +5,7 @@
 
 #include <fusde/autodiff/tape.hpp>
 #include <fusde/core/philox.hpp>
-#include <fusde/kernels/layout.hpp>
+#include <fusde/kernels/fused_solve.hpp>
 
 namespace fusde {
 
@@ -24,10 +24,13 @@ class Mlp {
 
   const MlpLayout& layout() const { return layout_; }
   const Var& parameters() const { return parameters_; }
+  FusedNetwork fused() const { return {layout_, parameters_.value()}; }
   Mlp with_parameters(Var parameters) const { return {layout_, std::move(parameters)}; }
 
   /// Holds each layer's weights within +-1/outputs, in place. With LipSwish, that bounds the Lipschitz constant.
   void clip_weights() const;
+  /// Zeroes the first layer's weights for this many inputs, in place.
+  void ignore_last_inputs(Index count) const;
 
   /// Maps the last axis. With `fixed_order`, a row's bits do not depend on the other rows.
   Var operator()(const Var& inputs, bool fixed_order = false) const;

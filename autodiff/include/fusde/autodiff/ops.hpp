@@ -51,6 +51,8 @@ Var slice(const Var& x, int axis, Index begin, Index end);
 Var pad(const Var& x, int axis, Index before, Index after);
 /// Undefined parts are left out.
 Var concat(const Vars& parts, int axis);
+/// The positions of the second axis, one by one and flattened. Undefined gives none.
+Vars unstack(const Var& x);
 /// The given positions of one axis, which may repeat.
 Var take(const Var& x, int axis, std::vector<Index> indices);
 /// `x[i + lag] - x[i]` along one axis.

@@ -38,6 +38,11 @@ class Var {
 
 using Vars = std::vector<Var>;
 
+inline Vars detached(Vars vars) {
+  for (Var& var : vars) var = var.detached();
+  return vars;
+}
+
 /// What a derivative rule is given. Inputs and outputs are tracked only if the gradient is to be differentiable.
 struct RuleContext {
   Vars inputs;

@@ -26,6 +26,10 @@ class Device {
   /// Waits for the queued work.
   virtual void download(std::span<std::byte> to, const void* from) = 0;
   virtual void synchronize() = 0;
+  /// Also waits for what other libraries have queued on the same processor.
+  virtual void synchronize_all() { synchronize(); }
+  /// The cudaStream_t of a GPU.
+  virtual void* stream() const { return nullptr; }
 
   MemoryPool& pool() { return pool_; }
 

@@ -33,6 +33,8 @@ class MemoryPool {
   void* allocate(std::size_t bytes);
   void release(void* block, std::size_t bytes);
   Usage usage() const;
+  /// From now on, a released block stays as it is until the pool ends.
+  void stop_reuse();
 
  private:
   void empty_cache();
@@ -41,6 +43,8 @@ class MemoryPool {
   mutable std::mutex mutex_;
   std::map<std::size_t, std::vector<void*>> cached_;
   Usage usage_;
+  bool reuses_ = true;
+  std::vector<void*> held_;
 };
 
 }  // namespace fusde

@@ -25,6 +25,14 @@ std::string name_of(const std::array<std::string_view, kCount>& names, Enum valu
   return std::string(names.at(static_cast<std::size_t>(value)));
 }
 
+/// Text from a file, with the control characters that a terminal would act on replaced.
+inline std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(
+      result, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7F; }, '?');
+  return result;
+}
+
 /// The fewest digits that read back as the same number.
 template <class Number>
 std::string shortest_text(Number value) {

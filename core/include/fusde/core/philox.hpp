@@ -41,4 +41,12 @@ constexpr double uniform_draw(Seed seed, std::uint64_t index) {
   return static_cast<double>(split_seed(seed, index) >> 11) * 0x1p-53;
 }
 
+/// Which of `count` choices that uniform number makes. `bounds` are the running totals of their shares.
+constexpr std::int64_t weighted_draw(Seed seed, std::uint64_t index, const double* bounds, std::int64_t count) {
+  const double draw = bounds[count - 1] * uniform_draw(seed, index);
+  std::int64_t chosen = 0;
+  while (chosen + 1 < count && bounds[chosen] <= draw) ++chosen;
+  return chosen;
+}
+
 }  // namespace fusde

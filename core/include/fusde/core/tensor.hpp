@@ -16,6 +16,8 @@ class Tensor {
   /// Uninitialised.
   Tensor(Shape shape, DType dtype, DevicePtr device);
   Tensor(const Array& array, DevicePtr device);
+  /// Over memory of that device which something else owns. Nothing is copied, and `owner` lives as long as it is used.
+  static Tensor borrowed(void* data, Shape shape, DType dtype, DevicePtr device, std::shared_ptr<void> owner);
 
   bool defined() const { return storage_ != nullptr; }
   const Shape& shape() const { return shape_; }
@@ -35,6 +37,9 @@ class Tensor {
   /// Uninitialised, with this tensor's type and device.
   Tensor empty_like(Shape shape) const { return {std::move(shape), dtype_, device()}; }
 
+  /// The given numbers, as a tensor of this one's type and device.
+  Tensor holding(Shape shape, std::vector<double> values) const;
+
   Array to_array() const;
   template <class T>
   std::vector<T> values() const {
@@ -47,6 +52,7 @@ class Tensor {
   struct Storage {
     DevicePtr device;
     Buffer buffer;
+    std::shared_ptr<void> owner;
   };
 
   std::shared_ptr<Storage> storage_;

@@ -22,9 +22,13 @@ class ObservationPattern {
   /// Up to each path's last observation. Empty if every path has full length.
   const std::vector<Index>& lengths() const { return lengths_; }
 
+  /// 1 or 0 for each value; undefined if all were observed.
+  const Var& observed() const { return observed_; }
+
  private:
   std::vector<Index> sources_;  ///< [2, values]: the observations before and after each value.
   Var weights_;
+  Var observed_;
   std::vector<Index> lengths_;
 };
 
@@ -54,6 +58,7 @@ class BatchSource {
   Dataset data_;
   bool has_gaps_;
   Var values_;
+  Var conditions_;
 };
 
 }  // namespace fusde

@@ -24,6 +24,9 @@ struct Dataset {
   std::vector<Index> labels;        ///< One for each path, or none.
   std::vector<Index> first_rows;    ///< For windows, where each begins in its series. Empty for independent paths.
   std::vector<double> last_values;  ///< For windows, each channel's latest value, which may lie past the last one.
+  Index context = 0;  ///< How many points at the start of each path are history, which a model is given and continues.
+  std::vector<std::string> condition_names;
+  std::vector<double> conditions;  ///< [paths, condition names]
 
   /// From [paths, points, channels] or [paths, points], at times 0, 1, 2, ...
   static Dataset from_array(const Array& paths);
@@ -39,6 +42,15 @@ struct Dataset {
     return values[path * path_size() + point * channel_count() + channel];
   }
 
+  std::span<const double> history_of(Index path) const {
+    return std::span(values).subspan(path * path_size(), context * channel_count());
+  }
+  std::span<const double> conditions_of(Index path) const {
+    return std::span(conditions).subspan(path * condition_names.size(), condition_names.size());
+  }
+
+  /// What follows each history, from its last observed values on. Without a context, the same paths.
+  Dataset futures() const;
   Dataset subset(std::span<const Index> chosen) const;
   /// At most `count` paths, evenly spaced.
   Dataset thinned(Index count) const;

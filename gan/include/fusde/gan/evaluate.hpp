@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -51,6 +52,8 @@ struct EvaluationOptions {
   Index learning_paths = 2048;
   /// The share of each path that the predictor must foresee.
   double predicted_share = 0.2;
+  /// Called now and then with the name of the work in hand. It may throw, to stop.
+  std::function<void(std::string_view)> on_progress = [](std::string_view /*work*/) {};
 };
 
 struct Assessment {

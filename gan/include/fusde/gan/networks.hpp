@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include <fusde/autodiff/team.hpp>
 #include <fusde/sde/solve.hpp>
 
 namespace fusde {
@@ -19,6 +20,7 @@ struct Architecture {
   Index conditions = 0;
   Activation activation = Activation::kLipswish;
   bool final_tanh = true;  ///< After the drift and the diffusion.
+  Index jumps = 0;         ///< How many of the generator's noise channels also jump.
 };
 
 /// The four networks of one side. Copies share their parameters.
@@ -55,18 +57,29 @@ struct Stepping {
   Route route = Route::kFused;
   double reversible_tolerance = SolveOptions().reversible_tolerance;
   GradientMode gradients = GradientMode::kBackpropagation;
+  TeamPtr team;  ///< If given, its members share out the paths of each batch.
 };
 
 /// Conditions are [batch, conditions], or undefined if the networks take none. Paths are [batch, points, channels].
 struct Generator {
   Networks networks;
   Stepping stepping;
+  Var jumps;  ///< The laws that `with_jumps` takes, or undefined.
+
+  static Generator random(const Architecture& sizes, const Stepping& stepping, Seed seed, const DevicePtr& device);
 
   Solution operator()(const Var& initial_noise, const Control& noise, const Var& condition = {}) const;
   /// Draws its own noise. With detached networks, a path's bits depend only on the seed, its index and its condition.
   Solution sample(Seed seed, PathRange paths, const Var& condition = {}) const;
 
-  Generator detached() const { return {networks.detached(), stepping}; }
+  /// The state after one of the steps, given that step's increments, [batch, noise].
+  Var advance(const Var& state, Index step, const Var& increments, const Var& condition = {}) const;
+
+  Index jump_channels() const { return jumps.defined() ? jumps.shape()[0] : 0; }
+  /// The networks', then any jumps'.
+  Vars parameters() const;
+  Generator with_parameters(Vars parameters) const;
+  Generator detached() const { return with_parameters(fusde::detached(parameters())); }
 };
 
 struct Critic {

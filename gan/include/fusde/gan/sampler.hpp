@@ -19,6 +19,9 @@ struct Draw {
   bool antithetic = false;
   /// Standard normals to use instead of the seed's: for each path, Sampler::noise_size() of them.
   std::span<const float> noise;
+  /// For all the paths, as in SampleOptions.
+  std::span<const double> history;
+  std::span<const double> conditions;
 };
 
 /// One path, part of the way through. It is plain data: copy it to save it, and give the copies other values of `path`
@@ -32,6 +35,7 @@ struct PathState {
   std::vector<float> registers;
   std::vector<float> anchors;
   std::vector<double> starts;
+  std::vector<float> conditions;
 };
 
 /// Fills the caller's buffers with a model's paths, on the calling thread. After construction it allocates nothing,
@@ -43,36 +47,44 @@ class Sampler {
   /// With more points than the model was trained on, it goes on in steps of the last length. Nothing vouches for those.
   Sampler(const Model& model, Index points);
 
-  Index points() const { return std::ssize(spreads_) + 1; }
+  /// A forecast has a point for each step. Any other path also has its start.
+  Index points() const { return steps() + (conditioning_.context > 0 ? 0 : 1); }
+  Index steps() const { return std::ssize(spreads_); }
   Index channels() const { return std::ssize(channels_); }
   Index initial_noise_size() const { return initial_noise_; }
   Index step_noise_size() const { return step_noise_; }
-  Index noise_size() const { return initial_noise_ + (points() - 1) * step_noise_; }
+  Index noise_size() const { return initial_noise_ + steps() * step_noise_; }
 
   /// Whole paths: as many as `out`, [paths, points, channels], holds.
   void sample(const Draw& draw, std::span<float> out);
 
   /// Allocates.
   PathState make_state() const;
-  /// Starts path `draw.first_path` and writes its first point. Supplied noise is the initial noise alone.
+  /// Starts path `draw.first_path` and writes its start, which for a forecast is the history's last point. Supplied
+  /// noise is the initial noise alone.
   void begin(const Draw& draw, PathState& state, std::span<float> point);
   /// Writes the next point, with the same bits as in a whole path. `noise` is the step's standard normals, or empty.
   void step(PathState& state, std::span<float> point, std::span<const float> noise = {});
 
  private:
-  void check(const Draw& draw, Index paths, Index noise_each) const;
+  void accept(const Draw& draw, Index paths, Index noise_each);
   bool fits(const PathState& state) const;
   void begin_rows(const Draw& draw, Index first, Index rows, Index noise_each);
-  void set_condition(Index row, Index label);
+  void set_condition(Index row, Index label, std::span<const float> encoded);
+  void add_jumps(Index rows, Index first_step, Index steps);
   void set_starts(const Draw& draw, Index path, std::span<double> starts) const;
   void to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const;
 
   std::vector<ChannelScaling> channels_;
   std::vector<double> label_bounds_;
+  Conditioning conditioning_;
+  Index condition_size_;
+  std::vector<float> jump_laws_;
   Index state_;
   Index initial_noise_;
-  Index step_noise_;
+  Index step_noise_;  ///< With two for each channel that jumps.
   HostSolver solver_;
+  std::vector<double> lengths_;
   std::vector<float> spreads_;  ///< The square root of each step's length.
   std::vector<Evaluation<float>> whole_schedule_;
   std::vector<Evaluation<float>> step_schedules_;  ///< Each step on its own, one after another.
@@ -80,6 +92,8 @@ class Sampler {
   std::vector<NoiseTerm> terms_;
   Seed terms_seed_ = 0;
   std::vector<Index> labels_;
+  std::vector<double> features_;
+  std::vector<float> encoded_;
   std::vector<float> inputs_;
   std::vector<float> conditions_;
   std::vector<float> increments_;

@@ -31,6 +31,8 @@ struct ChannelScaling {
   double to_data(double value, double first) const;
   /// The same in float32, without letting a positive channel round to zero.
   float to_sample(float value, double first) const;
+  /// The same in place, for every `stride`th value less `anchor`.
+  void to_samples(std::span<float> values, Index stride, float anchor, double first) const;
 };
 
 /// kAuto anchors a channel whose paths all start at one value, or whose windows' levels differ far more than they move.

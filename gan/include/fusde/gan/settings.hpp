@@ -10,8 +10,8 @@
 
 namespace fusde {
 
-enum class Loss { kGan, kMmd };
-inline constexpr std::array<std::string_view, 2> kLossNames{"gan", "mmd"};
+enum class Loss { kGan, kMmd, kElbo };
+inline constexpr std::array<std::string_view, 3> kLossNames{"gan", "mmd", "elbo"};
 
 /// How the critic is kept Lipschitz: by either gradient penalty, or by clipping its weights.
 enum class Lipschitz { kOneSided, kTwoSided, kClip };
@@ -30,6 +30,7 @@ struct TrainSettings {
   Index depth = 1;
   std::optional<Index> noise;
   std::optional<Index> initial_noise;
+  Index jumps = 0;
   Activation activation = Activation::kLipswish;
   Solver solver = Solver::kMidpoint;
   std::optional<double> step_size;
@@ -39,9 +40,9 @@ struct TrainSettings {
   std::optional<Index> steps;
   std::optional<double> epochs;
   std::optional<Index> extensions;
-  double warm_start = 0.7;
+  std::optional<double> warm_start;
   std::optional<double> warm_rate;
-  double statistics_weight = 30;
+  std::optional<double> statistics_weight;
   std::optional<Index> statistics_batch;
   std::optional<Index> batch;
   std::optional<int> signature_depth;
@@ -56,7 +57,7 @@ struct TrainSettings {
   OptimizerKind critic_optimizer = OptimizerKind::kAdam;
   std::optional<double> generator_rate;
   double critic_rate = 3e-3;
-  double beta1 = 0;
+  std::optional<double> beta1;
   double beta2 = 0.99;
   double weight_decay = 0;
   bool decay_rates = true;
@@ -76,19 +77,21 @@ void for_each_setting(Settings& s, const Visit& visit) {
   visit("depth", s.depth, "Hidden layers in each network");
   visit("noise", s.noise, "Channels of Brownian motion");
   visit("initial-noise", s.initial_noise, "Normal numbers that the initial state is made from");
+  visit("jumps", s.jumps, "How many of the noise channels also have compound Poisson jumps");
   visit("activation", s.activation, "Of the hidden layers", kActivationNames);
   visit("solver", s.solver, "For both generator and critic", kTableauSolverNames);
   visit("step-size", s.step_size, "Model time from one point to the next, on average");
   visit("scale-time", s.scale_time, "Show the networks time mapped to [-1, 1]");
   visit("loss", s.loss, "The objective after the warm start", kLossNames);
   visit("steps", s.steps, "Generator updates in all, the warm start's included");
-  visit("epochs", s.epochs, "Passes of the critic or the MMD over the data, if --steps is not given");
+  visit("epochs", s.epochs, "Passes of the objective over the data, if --steps is not given");
   visit("extensions", s.extensions, "Times that a run may double while its warm start falls short; 0 with --steps");
-  visit("warm-start", s.warm_start, "Share of the steps that only match statistics");
+  visit("warm-start", s.warm_start, "Share of the steps that only match statistics; 0.7, or 0 for the ELBO");
   visit("warm-rate", s.warm_rate, "Learning rate of the warm start");
-  visit("statistics-weight", s.statistics_weight, "Weight of the statistics after the warm start");
+  visit("statistics-weight", s.statistics_weight,
+        "Weight of the statistics after the warm start; 30, or 0 for the ELBO");
   visit("statistics-batch", s.statistics_batch, "Paths in each estimate of the statistics");
-  visit("batch", s.batch, "Paths in each batch of the critic or the MMD");
+  visit("batch", s.batch, "Paths in each batch of the objective");
   visit("signature-depth", s.signature_depth, "Of the MMD's features");
   visit("critic-steps", s.critic_steps, "Critic updates for each generator update");
   visit("critic-epochs", s.critic_epochs, "Epochs for which the critic first trains alone");
@@ -99,7 +102,7 @@ void for_each_setting(Settings& s, const Visit& visit) {
   visit("critic-optimizer", s.critic_optimizer, "For the critic", kOptimizerNames);
   visit("generator-rate", s.generator_rate, "The generator's learning rate after the warm start");
   visit("critic-rate", s.critic_rate, "The critic's learning rate");
-  visit("beta1", s.beta1, "Adam's momentum after the warm start");
+  visit("beta1", s.beta1, "Adam's momentum after the warm start; 0, or 0.9 for the ELBO");
   visit("beta2", s.beta2, "Adam's second-moment decay after the warm start");
   visit("weight-decay", s.weight_decay, "After the warm start");
   visit("decay-rates", s.decay_rates, "Let learning rates fall linearly to zero");

@@ -12,7 +12,7 @@ namespace fusde {
 struct Validation {
   Index step;
   double score;      ///< Its distance from the validation and the training paths. Lower is better.
-  double objective;  ///< The critic's estimate of the Wasserstein distance, or the squared MMD; 0 in the warm start.
+  double objective;  ///< The critic's Wasserstein distance, the squared MMD or minus the ELBO; 0 in the warm start.
 };
 
 struct TrainStatus {
@@ -31,7 +31,9 @@ struct TrainStatus {
 /// Trains a generator, a step at a time. The same data, settings, build and device give the same model, bit for bit.
 class Trainer {
  public:
-  Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device);
+  /// With a team, every member makes one from the same arguments, and takes every step.
+  Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device,
+          const TeamPtr& team = nullptr);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer();
@@ -57,6 +59,6 @@ class Trainer {
 };
 
 /// Splits the data and runs a Trainer to its end.
-Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device);
+Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device, const TeamPtr& team = nullptr);
 
 }  // namespace fusde

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 
 #include <fusde/core/tensor.hpp>
@@ -90,6 +91,16 @@ struct UserKernel {
   std::function<void(void* cuda_stream)> on_gpu;
 };
 
+/// Launches that a GPU has recorded. Both calls only launch kernels, so a CUDA graph can capture them. The index of the
+/// next path lives on the device, which makes each run of such a graph draw new paths.
+class Replay {
+ public:
+  virtual ~Replay() = default;
+  /// Runs the work on the next paths, and copies its result to `out`.
+  virtual void enqueue(float* out, void* cuda_stream) const = 0;
+  virtual void seek(std::uint64_t path, void* cuda_stream) const = 0;
+};
+
 inline constexpr int kMaxSignatureDepth = 6;
 inline constexpr Index kSignaturePaths = 16;
 
@@ -110,6 +121,11 @@ class Backend : public Device {
   virtual void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) = 0;
   /// Fills `out`, [paths, steps, channels], with the increments of the paths from `first_path` on.
   virtual void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) = 0;
+  /// Fills `out`, float32 [paths, bounds], with each path's `weighted_draw` as a one-hot row.
+  virtual void draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) = 0;
+  /// `add_step_jumps` on each step of each path. `slopes`, [paths, steps, jumps, parameters], may be undefined.
+  virtual void add_jumps(const Tensor& laws, std::span<const double> lengths, const Tensor& in, const Tensor& out,
+                         const Tensor& slopes) = 0;
   virtual void descend(Descent descent, const DescentState& state, const Tensor& parameters,
                        const Tensor& gradient) = 0;
 
@@ -120,6 +136,9 @@ class Backend : public Device {
                                   const Tensor& cotangent) = 0;
 
   virtual void run(const UserKernel& kernel) = 0;
+  /// Runs `work`, which draws `paths` paths from index 0, on a private twin of this GPU, and keeps its launches. What
+  /// it does on the host is not repeated. The CPU refuses.
+  virtual std::unique_ptr<Replay> record(Index paths, const std::function<Tensor(const DevicePtr&)>& work);
 
   virtual ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) = 0;
   /// The vector-Jacobian product with `cotangent`, [batch, points, state].

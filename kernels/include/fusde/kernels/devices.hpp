@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include <fusde/core/device.hpp>
@@ -11,9 +12,18 @@ DevicePtr cpu_device();
 /// A separate CPU device with its own threads and memory pool.
 DevicePtr cpu_device(int threads);
 
-/// The first visible GPU, with its own stream and memory pool. Throws DeviceError, with the cause, if there is none
-/// that this build can use.
-DevicePtr cuda_device();
+struct GpuOptions {
+  /// The caller's cudaStream_t, which must outlive the device. Without one, the device makes its own.
+  std::optional<void*> stream;
+  /// Of a fused solve's block, from 1 to 8. Fewer let more blocks share a multiprocessor.
+  int most_warps = 8;
+  /// Whether a fused solve copies weights that fit into shared memory, or reads them through the caches.
+  bool share_weights = true;
+};
+
+/// The calling thread's current GPU, with a memory pool of its own. Throws DeviceError, with the cause, if there is
+/// none that this build can use.
+DevicePtr cuda_device(const GpuOptions& options = {});
 
 /// "cpu", "cuda", or "auto" for a usable GPU if there is one and the CPU otherwise.
 DevicePtr open_device(std::string_view name);

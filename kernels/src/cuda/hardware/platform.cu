@@ -22,6 +22,6 @@ void* cuda::cublas_symbol(const char* name) {
   return symbol;
 }
 
-DevicePtr cuda_device() { return cuda::open_backend(); }
+DevicePtr cuda_device(const GpuOptions& options) { return cuda::open_backend(options); }
 
 }  // namespace fusde

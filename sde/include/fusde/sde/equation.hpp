@@ -21,6 +21,9 @@ struct Field {
   requires std::same_as<std::invoke_result_t<Function, double, const Var&>, Var> Field(Function function)
       : function(std::move(function)) {}
 
+  /// On the tape. Only an MLP reads the condition.
+  Var operator()(double time, const Var& state, const Var& condition) const;
+
   std::optional<Mlp> network;
   std::function<Var(double, const Var&)> function;
 };

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <filesystem>
 #include <iosfwd>
 #include <string>
-#include <string_view>
+
 #include <vector>
 
 #include <fusde/gan/evaluate.hpp>
 #include <fusde/gan/trainer.hpp>
 
-namespace fusde::cli {
+namespace fusde {
 
 struct Report {
   std::string title;
@@ -24,10 +23,7 @@ std::string metrics_json(const Report& report);
 /// One file, with no scripts and nothing to fetch.
 std::string html_report(const Report& report);
 
-std::string chart_svg(const Chart& chart);
-std::string escape_html(std::string_view text);
 /// Four significant digits, or nothing for NaN.
 std::string number_text(double value);
-std::string band_text(const Metric& metric);
 
-}  // namespace fusde::cli
+}  // namespace fusde

@@ -1,4 +1,5 @@
-#include "records.hpp"
+// Gathers records, and puts them in time order.
+#include <fusde/gan/records.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -7,48 +8,9 @@
 #include <numeric>
 
 #include <fusde/core/error.hpp>
-#include <fusde/core/npy.hpp>
-#include <fusde/gan/dataset.hpp>
 
-#include "text.hpp"
-
-namespace fusde::cli {
+namespace fusde {
 namespace {
-
-void read_npy_records(const std::filesystem::path& file, const DataOptions& options, Records& into) {
-  require(!options.label && !options.id && options.time.empty(), "an array has no columns for --label, --id or --time");
-  const Array array = read_npy(file);
-  Shape shape = array.shape();
-  // With a window, one or two axes are a long series, [rows, channels].
-  if (options.window && (shape.size() == 1 || shape.size() == 2)) shape.insert(shape.begin(), 1);
-  require(shape.size() != 1, "shape ", shape, " is a single series; cut it into paths with --window");
-  const Dataset all = Dataset::from_array(Array(shape, array.values<double>()));
-  std::vector<std::string> names;
-  std::vector<Index> chosen;
-  for (const std::string& name : options.channels.empty() ? all.channels : options.channels) {
-    const auto found = std::ranges::find_if(
-        all.channels, [&](const std::string& own) { return own == lowercase(name) || own == "x" + name; });
-    if (found == all.channels.end())
-      throw std::invalid_argument(message("there is no channel '", name, "'; the channels are ", join(all.channels)));
-    chosen.push_back(found - all.channels.begin());
-    names.push_back(*found);
-  }
-  require(into.channels.empty() || into.channels.size() == names.size(), "it has ", names.size(),
-          " channels, and the files before it have ", into.channels.size());
-  if (into.channels.empty()) into.channels = names;
-  into.are_paths = true;
-  for (Index path = 0; path < all.paths(); ++path) {
-    std::vector<double>& values = into.records.emplace_back().values;
-    values.reserve(all.points() * chosen.size());
-    for (Index point = 0; point < all.points(); ++point) {
-      for (const Index channel : chosen) {
-        values.push_back(all.at(path, point, channel));
-        require(!std::isinf(values.back()), "element [", path, ", ", point, ", ", channel,
-                "] is infinite; a gap must be NaN");
-      }
-    }
-  }
-}
 
 struct OrderCounts {
   Index reversed = 0;
@@ -68,7 +30,7 @@ void put_in_time_order(Record& record, Index width, OrderCounts& counts) {
     } else {
       std::ranges::stable_sort(order, {}, [&](Index row) { return times[row]; });
     }
-    Record ordered{record.file, record.label, record.id};
+    Record ordered{record.source, record.label, record.id};
     for (const Index row : order) {
       ordered.times.push_back(times[row]);
       std::copy_n(record.values.begin() + row * width, width, std::back_inserter(ordered.values));
@@ -90,7 +52,7 @@ void put_in_time_order(Record& record, Index width, OrderCounts& counts) {
   const bool even_runs = distinct > 2 && std::ranges::any_of(rows_by_run, [&](const auto& entry) {
                            return entry.first > 1 && 10 * entry.second > 8 * std::ssize(times);
                          });
-  require<FileError>(!comes_round && !even_runs, record.file, ": ", repeats, " of ", times.size(),
+  require<FileError>(!comes_round && !even_runs, record.source, ": ", repeats, " of ", times.size(),
                      " rows repeat a time, as if the table held several series; name ",
                      "the column that tells them apart with --id or --label, give all the time's columns with --time, "
                      "or keep the file's order with --time none");
@@ -128,32 +90,73 @@ Index join_consecutive(std::vector<Record>& records) {
 
 }  // namespace
 
-Records read_records(const DataOptions& options) {
-  Records result;
-  for (const std::filesystem::path& file : options.files) {
-    try {
-      (lowercase(file.extension().string()) == ".npy" ? read_npy_records : read_csv_records)(file, options, result);
-    } catch (const std::invalid_argument& error) {
-      throw FileError(message(file.string(), ": ", error.what()));
+void Records::add_array(const Array& array, bool long_series, const std::vector<std::string>& chosen) {
+  Shape shape = array.shape();
+  if (long_series && (shape.size() == 1 || shape.size() == 2)) shape.insert(shape.begin(), 1);
+  require(shape.size() != 1, "shape ", shape, " is a single series; cut it into paths with --window");
+  const Dataset all = Dataset::from_array(Array(shape, array.values<double>()));
+  std::vector<std::string> names;
+  std::vector<Index> columns;
+  for (const std::string& name : chosen.empty() ? all.channels : chosen) {
+    const auto found =
+        std::ranges::find_if(all.channels, [&](const std::string& own) { return own == name || own == "x" + name; });
+    if (found == all.channels.end())
+      throw std::invalid_argument(message("there is no channel '", name, "'; the channels are ", join(all.channels)));
+    columns.push_back(found - all.channels.begin());
+    names.push_back(*found);
+  }
+  require(channels.empty() || channels.size() == names.size(), "it has ", names.size(),
+          " channels, and the files before it have ", channels.size());
+  if (channels.empty()) channels = names;
+  are_paths = true;
+  for (Index path = 0; path < all.paths(); ++path) {
+    std::vector<double>& values = records.emplace_back().values;
+    values.reserve(all.points() * columns.size());
+    for (Index point = 0; point < all.points(); ++point) {
+      for (const Index channel : columns) {
+        values.push_back(all.at(path, point, channel));
+        require(!std::isinf(values.back()), "element [", path, ", ", point, ", ", channel,
+                "] is infinite; a gap must be NaN");
+      }
     }
   }
+}
+
+void Records::add_table(const std::string& source, const std::vector<std::vector<double>>& columns,
+                        const std::vector<double>& times, const RowGroups& labels, const RowGroups& ids) {
+  const auto group_of = [](const RowGroups& groups, std::size_t row) {
+    return groups.names.empty() ? -1 : groups.of_row.at(row);
+  };
+  const auto name_of = [](const RowGroups& groups, Index group) {
+    return groups.names.empty() ? "" : groups.names.at(group);
+  };
+  std::map<std::pair<Index, Index>, std::size_t> places;
+  for (std::size_t row = 0; row < columns.at(0).size(); ++row) {
+    const std::pair key(group_of(labels, row), group_of(ids, row));
+    const auto [place, is_new] = places.try_emplace(key, records.size());
+    if (is_new) records.push_back({source, name_of(labels, key.first), name_of(ids, key.second)});
+    Record& record = records[place->second];
+    if (!times.empty()) record.times.push_back(times.at(row));
+    for (const std::vector<double>& column : columns) record.values.push_back(column.at(row));
+  }
+}
+
+void Records::tidy(std::span<const double> missing) {
   OrderCounts counts;
-  for (Record& record : result.records) {
-    for (const double sentinel : options.missing) {
+  for (Record& record : records) {
+    for (const double sentinel : missing) {
       // The second test finds a sentinel that was stored as float32.
       std::ranges::replace_if(
           record.values, [&](double value) { return value == sentinel || value == static_cast<float>(sentinel); },
           std::numeric_limits<double>::quiet_NaN());
     }
-    if (!record.times.empty()) put_in_time_order(record, std::ssize(result.channels), counts);
+    if (!record.times.empty()) put_in_time_order(record, std::ssize(channels), counts);
   }
-  const Index joins = join_consecutive(result.records);
-  if (counts.reversed > 0)
-    result.notes.push_back(message("reversed ", counts.reversed, " series that ran newest first"));
-  if (counts.sorted > 0) result.notes.push_back(message("sorted ", counts.sorted, " series by time"));
-  if (counts.repeats > 0) result.notes.push_back(message(counts.repeats, " rows have the time of the row before"));
-  if (joins > 0) result.notes.push_back(message("joined ", joins, " series to the ones that they continue"));
-  return result;
+  const Index joins = join_consecutive(records);
+  if (counts.reversed > 0) notes.push_back(message("reversed ", counts.reversed, " series that ran newest first"));
+  if (counts.sorted > 0) notes.push_back(message("sorted ", counts.sorted, " series by time"));
+  if (counts.repeats > 0) notes.push_back(message(counts.repeats, " rows have the time of the row before"));
+  if (joins > 0) notes.push_back(message("joined ", joins, " series to the ones that they continue"));
 }
 
-}  // namespace fusde::cli
+}  // namespace fusde

@@ -2,9 +2,9 @@
 
 #include <fusde/core/names.hpp>
 
-#include "report/report.hpp"
+#include "report/parts.hpp"
 
-namespace fusde::cli {
+namespace fusde {
 namespace {
 
 constexpr std::array<std::string_view, 4> kVerdictClasses{"pass", "fail", "unclear", "none"};
@@ -48,7 +48,7 @@ std::vector<Chart> training_charts(const TrainStatus& status) {
     objective.y.push_back(validation.objective);
   }
   return {{"Training", "Validation score (lower is better)", "step", {score}},
-          {"Training", "Distance seen by the critic or the MMD", "step", {objective}}};
+          {"Training", "Distance seen by the objective", "step", {objective}}};
 }
 
 void write_charts(std::ostream& html, const std::vector<Chart>& charts) {
@@ -80,4 +80,4 @@ std::string html_report(const Report& report) {
   return html.str() + "</html>\n";
 }
 
-}  // namespace fusde::cli
+}  // namespace fusde

@@ -7,10 +7,9 @@
 
 #include <fusde/core/names.hpp>
 
-#include "console.hpp"
-#include "report/report.hpp"
+#include "report/parts.hpp"
 
-namespace fusde::cli {
+namespace fusde {
 namespace {
 
 std::pair<bool, double> badness(const Metric& metric) {
@@ -87,4 +86,4 @@ std::string metrics_json(const Report& report) {
   return json.dump(1) + '\n';
 }
 
-}  // namespace fusde::cli
+}  // namespace fusde

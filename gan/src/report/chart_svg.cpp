@@ -5,9 +5,9 @@
 
 #include <fusde/core/names.hpp>
 
-#include "report/report.hpp"
+#include "report/parts.hpp"
 
-namespace fusde::cli {
+namespace fusde {
 namespace {
 
 constexpr std::array<std::string_view, 3> kColours{"#1f6fb4", "#e0701a", "#555555"};
@@ -98,4 +98,4 @@ std::string chart_svg(const Chart& chart) {
   return svg.str() + "</svg>\n";
 }
 
-}  // namespace fusde::cli
+}  // namespace fusde

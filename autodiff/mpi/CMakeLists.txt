@@ -1,0 +1,17 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI 3 REQUIRED COMPONENTS CXX)
+
+fusde_add_library(mpi gpu_links.cpp mpi_team.cpp)
+target_link_libraries(fusde_mpi PUBLIC fusde::autodiff PRIVATE MPI::MPI_CXX)
+
+if(FUSDE_CUDA)
+  target_compile_definitions(fusde_mpi PRIVATE FUSDE_HAS_CUDA)
+  target_link_libraries(fusde_mpi PRIVATE CUDA::cudart_static)
+  find_path(FUSDE_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(FUSDE_NCCL NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(FUSDE_NCCL AND FUSDE_NCCL_INCLUDE)
+    target_compile_definitions(fusde_mpi PRIVATE FUSDE_HAS_NCCL)
+    target_include_directories(fusde_mpi SYSTEM PRIVATE ${FUSDE_NCCL_INCLUDE})
+    target_link_libraries(fusde_mpi PRIVATE ${FUSDE_NCCL})
+  endif()
+endif()

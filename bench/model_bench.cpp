@@ -1,0 +1,72 @@
+// Times whole models of the default size, 64 points long: sampling, and one step of each kind of training.
+#include <map>
+
+#include <benchmark/benchmark.h>
+
+#include <fusde/autodiff/ops.hpp>
+#include <fusde/core/error.hpp>
+#include <fusde/gan/calibrate.hpp>
+#include <fusde/gan/simulate.hpp>
+#include <fusde/gan/trainer.hpp>
+#include <fusde/kernels/devices.hpp>
+
+#include "benchmarks.hpp"
+
+namespace fusde {
+namespace {
+
+constexpr Index kContext = 32;
+
+Dataset bench_data(Index context) {
+  Dataset data = Dataset::from_array(simulate(Process::kMerton, 0, {0, 1024}, 64 + context));
+  data.context = context;
+  return data;
+}
+
+Model price_model(Index jumps) {
+  Model model = Model::random({{.warp = Warp::kLog, .anchored = true, .scale = 0.2, .start = 1}},
+                              TimeGrid::uniform(0, 63, 64), {.width = 32, .jumps = jumps}, 0, cpu_device());
+  model.generator = model.generator.detached();
+  return model;
+}
+
+void time_sampling(benchmark::State& state, Index jumps, Index context, Index paths) {
+  const Model model = context > 0 ? train(bench_data(context), {.steps = 1}, cpu_device()) : price_model(jumps);
+  const SampleOptions options{.history = std::vector<double>(context)};
+  while (state.KeepRunning()) benchmark::DoNotOptimize(model.sample({0, paths}, options));
+}
+
+void time_training(benchmark::State& state, TrainSettings settings, Index context) {
+  const Dataset data = bench_data(context);
+  settings.steps = 1'000'000;
+  Trainer trainer(data, split_dataset(data), settings, cpu_device());
+  while (state.KeepRunning()) trainer.step();
+}
+
+void time_calibration(benchmark::State& state) {
+  Model model = price_model(0);
+  const auto call = [](const Var& paths) { return relu(flatten(slice(paths, 1, 63, 64)) - 1); };
+  while (state.KeepRunningBatch(20)) calibrate(model, call, {{0.08, 0.001}}, {.steps = 20, .check_paths = 1});
+}
+
+}  // namespace
+
+void register_model_benchmarks() {
+  const auto add = [](const std::string& name, const auto&... arguments) {
+    benchmark::RegisterBenchmark(name.c_str(), arguments...)->Unit(benchmark::kMillisecond);
+  };
+  for (const Index paths : {1, 16384}) {
+    add(message("model/plain/", paths), time_sampling, 0, 0, paths);
+    add(message("model/jumps/", paths), time_sampling, 1, 0, paths);
+    add(message("model/forecast/", paths), time_sampling, 0, kContext, paths);
+  }
+  add("training/warm", time_training, TrainSettings{}, 0);
+  add("training/warm-jumps", time_training, TrainSettings{.jumps = 1}, 0);
+  add("training/warm-forecast", time_training, TrainSettings{}, kContext);
+  add("training/gan", time_training, TrainSettings{.warm_start = 0}, 0);
+  add("training/mmd", time_training, TrainSettings{.loss = Loss::kMmd, .warm_start = 0}, 0);
+  add("training/elbo", time_training, TrainSettings{.loss = Loss::kElbo}, 0);
+  add("training/calibration", time_calibration);
+}
+
+}  // namespace fusde

@@ -1,0 +1,58 @@
+// The most multiply-adds that one core can do in a second: independent chains that never leave the registers.
+#include <benchmark/benchmark.h>
+
+#include "benchmarks.hpp"
+#include "cpu/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "peak_bench.cpp"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace fusde::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Returns how many it did.
+double run_chains(float& sink) {
+  constexpr int kChains = 12;
+  constexpr int kRounds = 100'000;
+  const hn::ScalableTag<float> tag;
+  const auto factor = hn::Set(tag, sink * 0.5F);
+  hn::Vec<decltype(tag)> sums[kChains];
+  for (int i = 0; i < kChains; ++i) sums[i] = hn::Set(tag, static_cast<float>(i));
+  for (int round = 0; round < kRounds; ++round) {
+#pragma GCC unroll 12
+    for (auto& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+  }
+  for (const auto& sum : sums) sink += hn::GetLane(sum);
+  return static_cast<double>(hn::Lanes(tag)) * kChains * kRounds;
+}
+
+}  // namespace fusde::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fusde {
+
+HWY_EXPORT(run_chains);
+
+void register_peak_benchmark() {
+  benchmark::RegisterBenchmark("peak", [](benchmark::State& state) {
+    double done = 0;
+    while (state.KeepRunning()) {
+      float sink = 1;
+      benchmark::DoNotOptimize(sink);
+      done += HWY_DYNAMIC_DISPATCH(run_chains)(sink);
+      benchmark::DoNotOptimize(sink);
+    }
+    state.counters["multiply_adds"] = benchmark::Counter(done, benchmark::Counter::kIsRate);
+  });
+}
+
+void use_avx2_at_most() { hwy::DisableTargets(HWY_AVX2 - 1); }
+
+}  // namespace fusde
+#endif

@@ -1,0 +1,63 @@
+import inspect
+import sys
+from typing import Any
+
+from fusde import _core
+from fusde._data import prepare
+
+_DATA_OPTIONS = set(inspect.signature(prepare).parameters) - {"source"}
+
+
+def _prepared(data: Any, options: dict[str, Any], progress: bool) -> _core.Data:
+    if isinstance(data, _core.Data):
+        if options:
+            raise TypeError(f"the data is already cut into paths, so it takes no {', '.join(options)}")
+        return data
+    prepared = prepare(data, **options)
+    for note in prepared.notes if progress else []:
+        print(f"fusde: {note}", file=sys.stderr)
+    return prepared
+
+
+def train(
+    data: Any,
+    *,
+    preset: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: bool = True,
+    comm: Any = None,
+    **options: Any,
+) -> _core.Model:
+    """Learns a model, with the same defaults and result as `fusde train`.
+
+    `data` is anything that `prepare` takes, or its result. `options` are those of `prepare`, such as `window`, and the
+    settings that `fusde train --help` lists, with underscores for hyphens: `seed`, `steps`, `loss`, `jumps`, ...
+    With `comm`, an mpi4py communicator, every process makes the same call and they share out each batch.
+    """
+    progress = progress and (comm is None or comm.rank == 0)
+    cutting = {name: options.pop(name) for name in _DATA_OPTIONS & options.keys()}
+    return _core.train(_prepared(data, cutting, progress), preset, options, device, threads, progress, comm)
+
+
+def evaluate(
+    subject: Any,
+    data: Any,
+    *,
+    seed: int = 0,
+    held_out: bool = False,
+    learning_paths: int = 2048,
+    predict: float = 0.2,
+    device: str = "auto",
+    progress: bool = True,
+    **options: Any,
+) -> _core.Report:
+    """Compares a model, or an array of any tool's samples, with data, as `fusde evaluate` does.
+
+    `data` and `options` are as for `prepare`. `held_out` uses the test paths alone. `learning_paths` is the most paths
+    for the classifier, the predictor and the MMD, which 0 skips. `predict` is the share of a path to be predicted.
+    """
+    if isinstance(subject, _core.Model) and not isinstance(data, _core.Data):
+        options = {"context": subject.context, "condition": subject.conditions} | options
+    prepared = _prepared(data, options, progress)
+    return _core.evaluate(subject, prepared, seed, held_out, learning_paths, predict, device, progress)

@@ -1,0 +1,49 @@
+"""Runs a piece of fusde's tape as one node of PyTorch's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack
+
+from fusde import _core
+
+Tensors = Sequence[torch.Tensor | None]
+# Takes the inputs' capsules, which of them need gradients, and the stream.
+Recorder = Callable[[list[Any], Sequence[bool], int], _core.TapePiece]
+
+
+def _record(recorder: Recorder, inputs: Tensors, tracked: Sequence[bool]) -> _core.TapePiece:
+    on_gpu = any(x is not None and x.is_cuda for x in inputs)
+    capsules = [None if x is None else to_dlpack(x.contiguous()) for x in inputs]
+    return recorder(capsules, tracked, torch.cuda.current_stream().cuda_stream if on_gpu else 0)
+
+
+def _outputs(piece: _core.TapePiece) -> tuple[Any, ...]:
+    return tuple(None if capsule is None else from_dlpack(capsule) for capsule in piece.outputs())
+
+
+class _Piece(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, piece: _core.TapePiece, *inputs: Any) -> tuple[Any, ...]:
+        # An output that nothing uses must get no cotangent: that is what keeps a gradient penalty fused.
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*inputs)
+        ctx.piece = piece
+        return _outputs(piece)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        inputs = ctx.saved_tensors
+        again = torch.is_grad_enabled()
+        tracked = [again and x is not None and x.requires_grad for x in cotangents]
+        piece = _record(lambda *given: ctx.piece.pull_back(*given, again), cotangents, tracked)
+        return None, *(_Piece.apply(piece, *inputs, *cotangents) if again else _outputs(piece))
+
+
+def run(recorder: Recorder, inputs: Tensors) -> tuple[tuple[Any, ...], str]:
+    """The outputs, and the route that ran."""
+    enabled = torch.is_grad_enabled()
+    tracked = [enabled and x is not None and x.requires_grad for x in inputs]
+    piece = _record(recorder, inputs, tracked)
+    return _Piece.apply(piece, *inputs) if any(tracked) else _outputs(piece), piece.route

@@ -1,0 +1,17 @@
+#include "bindings.hpp"
+
+NB_MODULE(_core, module) {
+  using namespace fusde;
+  using namespace fusde::python;
+  // Objects that a program still holds when it ends are not leaks.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = FUSDE_VERSION;
+  const nb::exception<FileError> file_error(module, "FileError", PyExc_OSError);
+  const nb::exception<DeviceError> device_error(module, "DeviceError", PyExc_RuntimeError);
+  const nb::exception<NumericalError> numerical_error(module, "NumericalError", PyExc_ArithmeticError);
+  bind_data(module);
+  bind_model(module);
+  bind_training(module);
+  bind_solves(module);
+  bind_autograd(module);
+}

@@ -1,0 +1,19 @@
+#include "pacer.hpp"
+
+namespace fusde::python {
+
+Pacer::Pacer(bool show) : show_(show), released_(std::in_place) {}
+
+// The line ends itself when it is dropped, which needs the GIL.
+Pacer::~Pacer() { released_.reset(); }
+
+void Pacer::tick(std::string_view work, std::int64_t done, std::int64_t total) {
+  if (Clock::now() - last_ < std::chrono::milliseconds(100)) return;
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (show_ && !line_.is_valid()) line_ = nb::module_::import_("fusde._progress").attr("ProgressLine")();
+  if (show_) line_(work, done, total);
+  last_ = Clock::now();
+}
+
+}  // namespace fusde::python

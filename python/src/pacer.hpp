@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "bindings.hpp"
+
+namespace fusde::python {
+
+/// Releases the GIL while it lives. Now and then `tick` takes it back, to let Ctrl-C through and to show progress.
+class Pacer {
+ public:
+  explicit Pacer(bool show);
+  Pacer(const Pacer&) = delete;
+  Pacer& operator=(const Pacer&) = delete;
+  ~Pacer();
+
+  /// `total` is zero if it is not known.
+  void tick(std::string_view work, std::int64_t done = 0, std::int64_t total = 0);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool show_;
+  Clock::time_point last_ = Clock::now();
+  nb::object line_;
+  std::optional<nb::gil_scoped_release> released_;
+};
+
+}  // namespace fusde::python

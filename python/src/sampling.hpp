@@ -1,0 +1,13 @@
+#pragma once
+
+#include <fusde/gan/model.hpp>
+
+#include "bindings.hpp"
+
+namespace fusde::python {
+
+/// From the keywords of Model.sample.
+SampleOptions sample_options(const Model& model, Seed seed, nb::handle label, nb::handle start, nb::handle history,
+                             nb::handle condition);
+
+}  // namespace fusde::python
