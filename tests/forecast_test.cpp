@@ -45,7 +45,7 @@ TEST(Forecasts, LearnOusConditionalLawAndItsBandsCover) {
   std::vector<double> series = normals(1, 200'000);
   for (std::size_t i = 1; i < series.size(); ++i) series[i] += kKept * series[i - 1];
   const LoadedData loaded = windows_of(series, 3, 8);
-  const Model model = train(loaded.data, {.steps = 1500, .warm_start = 1}, cpu_device());
+  const Model model = train(loaded.data, {}, cpu_device());
   EXPECT_EQ(model.times, (std::vector<double>{1, 2, 3, 4, 5, 6, 7, 8}));
   for (const double now : {-3.0, 0.0, 2.0}) {
     const Array futures = model.sample({0, 40'000}, {.history = {now + 1, now - 0.5, now}});

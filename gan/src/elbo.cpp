@@ -1,5 +1,6 @@
 // The generator as the prior of a latent SDE (Li, Wong, Chen and Duvenaud, 2020). The posterior has the same fields,
 // and steers their noise towards one real path.
+#include <algorithm>
 #include <cmath>
 
 #include <fusde/autodiff/ops.hpp>
@@ -11,7 +12,8 @@ namespace {
 
 // Of observations about the readout, in typical steps of the data. Samples leave this noise out.
 constexpr double kLeastObservationNoise = 0.05;
-constexpr double kSharpening = 10;
+constexpr double kSharpening = 8;
+constexpr double kUnsteeredShare = 0.1;  // of the steps
 
 struct Steered {
   Var normals;
@@ -20,9 +22,9 @@ struct Steered {
 
 // `head` gives the mean and the spread that the posterior puts in place of standard normals. Within a step, the least
 // drift that does so has this same KL along the path; at a spread of 1 it is Girsanov's `|u|^2 dt / 2`.
-Steered steer(const Var& head, const Var& normals) {
+Steered steer(const Var& head, const Var& normals, double strength) {
   const Index size = normals.shape()[1];
-  const Var centre = slice(head, 1, 0, size);
+  const Var centre = strength * slice(head, 1, 0, size);
   const Var spread = softplus(slice(head, 1, size, 2 * size)) + 1e-3;
   return {centre + spread * normals, sum(affine(square(centre) + square(spread), 0.5, -0.5) - log(spread), 1)};
 }
@@ -74,7 +76,10 @@ class Elbo final : public Objective {
   // posterior is held to the detail. Were it learnt, it would keep much of the roughness, which samples would then
   // lack.
   void prepare(const Model& /*model*/, Seed /*seed*/, Index step, double /*rate_factor*/) override {
-    blur_ = std::exp(-kSharpening * static_cast<double>(step) / steps_);
+    const double done = static_cast<double>(step) / steps_;
+    blur_ = std::exp(-kSharpening * done);
+    // A posterior that could steer from the first step would make up for a wrong prior, which then hardly moves.
+    strength_ = std::clamp(done / kUnsteeredShare - 1, 0.0, 1.0);
   }
 
   Var loss(const Model& model, const Batch& batch, Seed seed) const override {
@@ -133,8 +138,8 @@ class Elbo final : public Objective {
     const Var unsteered = networks.readout(
         networks.initial(concat({filled(real.value(), {paths.count, initial_noise}, 0), condition}, 1)));
     const Var start_gap = (1 - model.anchor_mask()) * start_gain_ * (targets[0] - unsteered);
-    const Steered initial =
-        steer(posterior.start_head(concat({summaries[0], start_gap, condition}, 1)), normals(0, initial_noise));
+    const Steered initial = steer(posterior.start_head(concat({summaries[0], start_gap, condition}, 1)),
+                                  normals(0, initial_noise), strength_);
     Var state = networks.initial(concat({initial.normals, condition}, 1));
     Vars readouts{networks.readout(state)};
     const Var anchor = readouts[0] * model.anchor_mask();
@@ -147,7 +152,7 @@ class Elbo final : public Objective {
       const Var now = filled(gap.value(), {paths.count, 1}, prior.stepping.clock(times[step]));
       const Steered noise =
           steer(posterior.step_head(concat({state, summaries[step + 1], gap, seen[step + 1], now, condition}, 1)),
-                normals(step + 1, networks.control_channels()));
+                normals(step + 1, networks.control_channels()), strength_);
       state = prior.advance(state, step, std::sqrt(times[step + 1] - times[step]) * noise.normals, condition);
       readouts.push_back(networks.readout(state) - anchor);
       kls.push_back(noise.kl);
@@ -161,6 +166,7 @@ class Elbo final : public Objective {
   double control_scale_;
   double steps_;
   double blur_ = 1;
+  double strength_ = 0;
   Var step_gain_;  // [1, channels]
   Var start_gain_;
 };

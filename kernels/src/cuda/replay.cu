@@ -6,7 +6,9 @@
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 namespace {
 
-__global__ void seek_kernel(std::uint64_t* path_offset, std::uint64_t path) { *path_offset = path; }
+__global__ void seek_kernel(std::uint64_t* path_offset, std::uint64_t path) {
+  if (first_item() == 0) *path_offset = path;
+}
 
 // It is the last launch of a replay, and does not read the offset, so it can also move it on.
 __global__ void deliver_kernel(Index count, float* out, const float* in, std::uint64_t* path_offset, Index paths) {
@@ -30,8 +32,8 @@ class RecordedLaunches final : public Replay {
   }
 
   void seek(std::uint64_t path, void* stream) const override {
-    launch_on(static_cast<cudaStream_t>(stream), seek_kernel, dim3(1), 1, 0, recording_.path_offset.as<std::uint64_t>(),
-              path);
+    launch_on(static_cast<cudaStream_t>(stream), seek_kernel, dim3(1), kThreads, 0,
+              recording_.path_offset.as<std::uint64_t>(), path);
   }
 
  private:
