@@ -1,11 +1,11 @@
 #pragma once
 
-#include <fusde/core/device.hpp>
+#include <fusde/sde/solve.hpp>
 
 namespace fusde {
 
 /// `name` stands for the device in the benchmarks' names.
-void register_gan_benchmarks(const DevicePtr& device, const std::string& name);
+void register_gan_benchmarks(const DevicePtr& device, const std::string& name, Route route = Route::kFused);
 void register_model_benchmarks();
 void register_peak_benchmark();
 void register_sampler_benchmarks();

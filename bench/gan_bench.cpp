@@ -25,6 +25,7 @@ struct Workload {
   Architecture sizes;
   Index points;
   std::set<Index> batches;
+  Route route = Route::kFused;
 };
 
 // The first four are the models of Kidger et al. (2021), appendix C. Nothing was tuned for the others; `long` is `ou`
@@ -56,7 +57,10 @@ class Operations {
   Operations(const Workload& workload, Index batch, const DevicePtr& device)
       : batch_(batch),
         generator_{Networks::random_generator(workload.sizes, 1, device),
-                   {TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points)}},
+                   {TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points),
+                    {},
+                    Solver::kMidpoint,
+                    workload.route}},
         sampler_(generator_.detached()),
         critic_{Networks::random_critic(workload.sizes, 2, device), generator_.stepping},
         real_(standard_normal(3, {0, batch}, workload.points * workload.sizes.channels, device)
@@ -74,7 +78,7 @@ class Operations {
   Vars solve_only(Seed seed) const {
     BrownianInterval motion(sampler_.stepping.times, sampler_.networks.control_channels(), seed);
     return {solve(sampler_.networks.fields, start_, sampler_.stepping.times, Control::brownian(motion),
-                  {.condition = condition_})
+                  {.condition = condition_, .route = sampler_.stepping.route})
                 .values};
   }
 
@@ -174,14 +178,15 @@ void register_sampler_benchmarks() {
   }
 }
 
-void register_gan_benchmarks(const DevicePtr& device, const std::string& device_name) {
+void register_gan_benchmarks(const DevicePtr& device, const std::string& device_name, Route route) {
   benchmark::AddCustomContext(device_name, device->description());
   for (const auto& [name, operation] : {std::pair<const char*, Operation>{"sample", &Operations::sample},
                                         {"solve", &Operations::solve_only},
                                         {"generator_step", &Operations::generator_step},
                                         {"critic_step", &Operations::critic_step}}) {
     for (Workload workload : workloads()) {
-      const bool huge = operation == &Operations::sample && device->name() == "cuda";
+      workload.route = route;
+      const bool huge = operation == &Operations::sample && route == Route::kFused && device->name() == "cuda";
       if (huge && (workload.name == "ou" || workload.name == "stocks")) workload.batches.insert(131072);
       for (const Index batch : workload.batches) {
         const std::string title = message(name, '/', workload.name, '/', device_name, '/', batch);

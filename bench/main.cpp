@@ -18,6 +18,8 @@ int main(int argc, char** argv) try {
     for (const int warps : {1, 2, 4})
       fusde::register_gan_benchmarks(fusde::cuda_device({.most_warps = warps}), "cuda-warps-" + std::to_string(warps));
     fusde::register_gan_benchmarks(fusde::cuda_device({.share_weights = false}), "cuda-cached-weights");
+    fusde::register_gan_benchmarks(fusde::cuda_device({.coarse_sampling = true}), "cuda-coarse");
+    fusde::register_gan_benchmarks(best, "cuda-cublas", fusde::Route::kUnfused);
   }
   fusde::register_model_benchmarks();
   fusde::register_peak_benchmark();

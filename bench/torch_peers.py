@@ -63,6 +63,8 @@ def replayed(operation: Callable[[], object]) -> Callable[[], object]:
 
 def prepare(peer: str, name: str, workload: Workload, device: str) -> Callable[[], object]:
     torch.set_default_device(device)
+    # Past eight shapes, a compiled function would quietly run uncompiled.
+    torch.compiler.reset()
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")
     generator, critic = Side(workload, critic=False), Side(workload, critic=True)
     batch, steps = workload.batch, workload.points - 1

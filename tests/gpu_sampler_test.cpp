@@ -1,6 +1,7 @@
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/gan/gpu_sampler.hpp>
 
+#include "emulated_device.hpp"
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 #include "support/models.hpp"
@@ -20,6 +21,20 @@ TEST_P(OnDevice, PathsAreTheHostsAndHaveDeltas) {
   const Var starts = Var::leaf(tensor({3}, {40, 0, 0}).value());
   const Var price = mean(slice(model.sample_on_device({0, 20}, {}, starts), 2, 0, 1));
   EXPECT_NEAR(numbers(grad(price, {starts}).front())[0], mean_of(price) / 40, 1e-5);
+}
+
+TEST_P(OnDevice, CoarseSamplingIsWithinAPercent) {
+  if (GetParam() == "cpu") GTEST_SKIP() << "the CPU has one precision";
+  const auto sample = [&](bool coarse) {
+    const GpuOptions options{.coarse_sampling = coarse};
+    const DevicePtr gpu = GetParam() == "cuda" ? cuda_device(options) : emulated_cuda_device({.options = options});
+    const Generator generator{Networks::random_generator({.state = 32}, 1, gpu), {TimeGrid::uniform(0, 8, 64)}};
+    return numbers(generator.detached().sample(2, {0, 32}).values);
+  };
+  const double error = relative_error(sample(true), sample(false));
+  RecordProperty("error", std::to_string(error));
+  EXPECT_GT(error, 1e-4);
+  EXPECT_LT(error, 1e-2);
 }
 
 TEST_P(OnDevice, TheGpuSamplerMovesOnByItselfAndAllocatesNothing) {

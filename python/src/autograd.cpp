@@ -47,15 +47,8 @@ TapePiece pull_back(const TapePiece& piece, const Capsules& arrays, const std::v
   return result;
 }
 
-enum SolveInput {
-  kDriftInput,
-  kDiffusionInput,
-  kPriorInput,
-  kStartInput,
-  kConditionInput,
-  kPathInput,
-  kIncrementsInput
-};
+// The weights and biases of the drift, the diffusion and any prior drift follow these.
+enum SolveInput { kStartInput, kConditionInput, kPathInput, kIncrementsInput, kFirstParameter };
 
 TapePiece record_solve(const SolveMethod& method, const std::vector<MlpLayout>& layouts, std::vector<double> times,
                        std::optional<double> step, bool last_only, SharedMotion* motion, Seed seed,
@@ -63,13 +56,19 @@ TapePiece record_solve(const SolveMethod& method, const std::vector<MlpLayout>& 
   TapePiece piece{as_inputs(arrays, tracked, stream)};
   const nb::gil_scoped_release released;
   const Vars& in = piece.inputs;
-  const auto network = [&](SolveInput which) { return Mlp(layouts.at(which), in.at(which)); };
-  piece.outputs = run_solve(method,
-                            {network(kDriftInput), network(kDiffusionInput),
-                             in.at(kPriorInput).defined() ? std::optional(network(kPriorInput)) : std::nullopt,
-                             in.at(kStartInput), in.at(kConditionInput), std::move(times), step, last_only,
-                             in.at(kPathInput), in.at(kIncrementsInput), motion, seed, 0},
-                            piece.route);
+  std::vector<Mlp> networks;
+  for (std::size_t next = kFirstParameter; const MlpLayout& layout : layouts) {
+    Vars parts;
+    for (int i = 0; i < 2 * layout.layers(); ++i, ++next)
+      parts.push_back(reshape(in.at(next), {in[next].value().count()}));
+    networks.emplace_back(layout, concat(parts, 0));
+  }
+  piece.outputs =
+      run_solve(method,
+                {networks.at(0), networks.at(1), networks.size() > 2 ? std::optional(networks[2]) : std::nullopt,
+                 in.at(kStartInput), in.at(kConditionInput), std::move(times), step, last_only, in.at(kPathInput),
+                 in.at(kIncrementsInput), motion, seed, 0},
+                piece.route);
   return piece;
 }
 

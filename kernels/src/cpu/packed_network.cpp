@@ -30,7 +30,7 @@ void PackedNetwork::for_each_column(const Visit& visit) const {
       for (int index = 0; index < dense.heads; ++index) {
         const DenseSource head = dense.source.head(dense.first_channel + index);
         for (int output = 0; output < head.outputs; ++output) {
-          visit(dense, index * padded(head.outputs) + output, head, output);
+          visit(dense, index * head.outputs + output, head, output);
         }
       }
     }
@@ -44,7 +44,7 @@ PackedNetwork PackedNetwork::field(const FusedNetwork& network, Index state, boo
     packed.hidden_.push_back(packed.place(field_source(layout, layer, state), 0, 1));
   }
   const DenseSource head = field_source(layout, layout.hidden_layers(), state);
-  const auto group = static_cast<int>(std::max<Index>(1, kGroupColumns / padded(state)));
+  const auto group = static_cast<int>(std::max<Index>(1, kGroupColumns / state));
   for (int channel = 0; channel < head.output_stride; channel += group) {
     packed.last_.push_back(packed.place(head, channel, std::min(group, head.output_stride - channel)));
   }

@@ -9,7 +9,7 @@
 namespace fusde::cpu {
 
 /// A [depth, columns] matrix whose rows meet the inputs [1, time, condition, features]: the leading 1 makes the bias,
-/// and its gradient, part of the product. Its columns are one or more heads side by side, each padded.
+/// and its gradient, part of the product. Its columns are one or more heads side by side, and then padding.
 struct Dense {
   DenseSource source;
   int first_channel;
@@ -19,7 +19,8 @@ struct Dense {
 
   Index extras() const { return 1 + source.inputs() - source.features; }
   Index depth() const { return 1 + source.inputs(); }
-  Index columns() const { return heads * padded(source.outputs); }
+  Index outputs() const { return Index{heads} * source.outputs; }
+  Index columns() const { return padded(outputs()); }
 };
 
 /// An MLP's parameters, rearranged for the tile solver.

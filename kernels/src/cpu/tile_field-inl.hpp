@@ -70,8 +70,12 @@ class TileField {
       slopes_.push_back(memory.values(dense.columns()));
       hidden_cotangents_.push_back(memory.cotangents(dense.columns()));
     }
-    heads_ = memory.values(network.last().front().columns());
-    if (for_backward) head_cotangents_ = memory.cotangents(network.last().front().columns());
+    // Heads are not padded, so a head's last vector runs on into the next one, or into this slack. Those lanes end in
+    // the state's padding, which nothing reads and whose cotangent is zero.
+    const Dense& widest = network.last().front();
+    const Index room = widest.outputs() - widest.source.outputs + padded(widest.source.outputs);
+    heads_ = memory.values(room);
+    if (for_backward) head_cotangents_ = memory.cotangents(room);
   }
 
   void set_rows(Index rows) { rows_ = rows; }
@@ -110,7 +114,7 @@ class TileField {
       if (gradient != nullptr) add_weight_gradient(dense, inputs_[layer], cotangent, gradient);
       const TileMatrix& target = layer == 0 ? probe_cotangent : hidden_cotangents_[layer - 1];
       const Index features = padded(dense.source.features);
-      gemm(Gemm<float>{kPlanes<Number> * rows_, features, dense.columns(), cotangent.top, cotangent.stride, 1,
+      gemm(Gemm<float>{kPlanes<Number> * rows_, features, dense.outputs(), cotangent.top, cotangent.stride, 1,
                        network_.transposed(dense), features, target.top, target.stride,
                        layer == 0 || dense.first_channel > 0});
     };
@@ -166,12 +170,12 @@ class TileField {
   HWY_NOINLINE void contract(Dense group, std::array<Contraction, kCount> contractions) {
     const TileMatrix heads = heads_;
     const bool final_tanh = network_.final_tanh();
-    const Index width = padded(group.source.outputs);
+    const Index size = group.source.outputs;
     for (Index head = 0; head < group.heads; ++head) {
       const Index channel = group.first_channel + head;
       for (Index row = 0, rows = rows_; row < rows; ++row) {
-        for (Index column = 0; column < width; column += kLanes) {
-          const Number field = finish_field(final_tanh, get<Number>(heads, row, head * width + column)).value;
+        for (Index column = 0; column < size; column += kLanes) {
+          const Number field = finish_field(final_tanh, get<Number>(heads, row, head * size + column)).value;
           for (const Contraction& with : contractions) {
             const Number before = channel == 0 ? constant<Number>(0.0F) : get<Number>(with.sum, row, column);
             put(with.sum, row, column, mul_add(field, with.increment<Number>(row, channel), before));
@@ -186,20 +190,20 @@ class TileField {
     const TileMatrix heads = heads_;
     const TileMatrix cotangents = head_cotangents_;
     const bool final_tanh = network_.final_tanh();
-    const Index width = padded(group.source.outputs);
+    const Index size = group.source.outputs;
     for (Index head = 0; head < group.heads; ++head) {
       const Index channel = group.first_channel + head;
       for (Index row = 0, rows = rows_; row < rows; ++row) {
         std::array<Real, 2> increment_gradients{0.0F, 0.0F};
-        for (Index column = 0; column < width; column += kLanes) {
-          const Activated<Number> field = finish_field(final_tanh, get<Number>(heads, row, head * width + column));
+        for (Index column = 0; column < size; column += kLanes) {
+          const Activated<Number> field = finish_field(final_tanh, get<Number>(heads, row, head * size + column));
           Number weight = constant<Number>(0.0F);
           for (std::size_t k = 0; k < kCount; ++k) {
             const Number cotangent = get<Number>(contractions[k].sum, row, column);
             weight = mul_add(cotangent, contractions[k].template increment<Number>(row, channel), weight);
             increment_gradients[k] = increment_gradients[k] + reported(cotangent * field.value);
           }
-          put(cotangents, row, head * width + column, weight * field.slope);
+          put(cotangents, row, head * size + column, weight * field.slope);
         }
         for (std::size_t k = 0; k < kCount && contractions[k].gradient != nullptr; ++k) {
           contractions[k].gradient[row * contractions[k].path_stride + channel] += lane_sum(increment_gradients[k]);

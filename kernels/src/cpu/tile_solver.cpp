@@ -10,6 +10,8 @@
 #define HWY_TARGET_INCLUDE "cpu/tile_solver.cpp"
 #include <hwy/foreach_target.h>
 
+#include <hwy/cache_control.h>
+
 #include "cpu/tile_field-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -101,6 +103,7 @@ class TileSolver {
         retreat(evaluation.updates[k], k + 1 < evaluation.update_count, noise_terms_[k], state, probe);
       }
       copy_vectors(probe_.top, probe_.stride, checkpoint(index), width_);
+      if (index > 0) prefetch(checkpoint(index - 1), 1, 0, memory_.stacked_rows() * width_);
       set_time(evaluation.time);
       drift_.backward(drift_contraction(), probe, tile_.drift_gradient);
       if (evaluation.update_count == 1) {
@@ -154,6 +157,13 @@ class TileSolver {
     }
   }
 
+  // A tile walks a stream for each of its paths, and a checkpoint's in reverse: more than the hardware follows.
+  static void prefetch(const float* first, Index rows, Index stride, Index columns) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i < columns; i += kPadding) hwy::Prefetch(first + row * stride + i);
+    }
+  }
+
   // Where the probe lies in a row of the start.
   Index probe_offset() const { return program_.carries_probe ? program_.state : 0; }
 
@@ -178,6 +188,8 @@ class TileSolver {
     }
     copy_rows(tile_.rows, size, tile_.outputs + point * size, program_.points * size, reported_rows(source),
               source.stride);
+    if (program_.readout == nullptr && point + 1 < program_.points)
+      prefetch(tile_.outputs + (point + 1) * size, tile_.rows, program_.points * size, size);
   }
 
   void add_output_cotangent(const TileMatrix& state, Index point) {
@@ -187,6 +199,7 @@ class TileSolver {
       float* to = state.row(row);
       for (Index i = 0; i < size; ++i) to[i] += from[i];
     }
+    if (point > 0) prefetch(tile_.cotangent + (point - 1) * size, tile_.rows, program_.points * size, size);
   }
 
   HWY_NOINLINE void advance(Update<float> update, TileMatrix noise, TileMatrix state, TileMatrix carry) {

@@ -132,6 +132,13 @@ class BlockContext {
       start[e] = constant<Number>(mul_add(time, offsets[kTile + column_of(e)], offsets[column_of(e)]));
     }
     ProductSum<Number> sum;
+    // A readout, which has no probe, stays exact: its rounding would be noise on every point.
+    if (kPlanes<Number> == 1 && arguments.coarse && probe != kNone) {
+#pragma unroll 2
+      for (int index = 0; index < layer.input_tiles(); ++index)
+        sum.add_coarsely(input(layer, probe, index), weight(layer, output, index));
+      return sum.plus(start);
+    }
 #pragma unroll 2
     for (int index = 0; index < layer.input_tiles(); ++index) {
       sum.add(input(layer, probe, index), weight(layer, output, index));

@@ -32,6 +32,7 @@ class SolveLauncher {
     arguments_.points = static_cast<int>(solve.points);
     arguments_.evaluations = static_cast<int>(solve.schedule.size());
     arguments_.outputs_start = solve.outputs_start;
+    arguments_.coarse = readout != nullptr && backend.options().coarse_sampling;
     arguments_.probe_offset = solve.carries_probe ? arguments_.plan.state : 0;
     arguments_.schedule = schedule_.as<Evaluation<float>>();
     arguments_.weights = weights_.tiles.as<Slot>();

@@ -94,6 +94,7 @@ struct SolveArguments {
   int points;
   int evaluations;
   bool outputs_start;
+  bool coarse;       ///< Whether the fields multiply the high halves alone.
   int probe_offset;  ///< In a row of the start; 0 unless the probe is carried.
   const Evaluation<float>* schedule;
   const Slot* weights;

@@ -138,6 +138,12 @@ class ProductSum {
     for (int p = 0; p < kPlanes<Number>; ++p) add(p, a[p], b);
   }
 
+  /// The high halves alone: a third of the work, and eight bits of each operand.
+  FUSDE_FORMULA void add_coarsely(const Operand<Number>& a, Split b) {
+#pragma unroll
+    for (int p = 0; p < kPlanes<Number>; ++p) add_halves(large_[p], a[p].high, b.high);
+  }
+
   FUSDE_FORMULA Values<Number> plus(Values<Number> v) const {
 #pragma unroll
     for (int p = 0; p < kPlanes<Number>; ++p) {

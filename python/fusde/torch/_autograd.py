@@ -14,7 +14,7 @@ Recorder = Callable[[list[Any], Sequence[bool], int], _core.TapePiece]
 
 
 def _record(recorder: Recorder, inputs: Tensors, tracked: Sequence[bool]) -> _core.TapePiece:
-    on_gpu = any(x is not None and x.is_cuda for x in inputs)
+    on_gpu = next((x.is_cuda for x in inputs if x is not None), False)
     capsules = [None if x is None else to_dlpack(x.contiguous()) for x in inputs]
     return recorder(capsules, tracked, torch.cuda.current_stream().cuda_stream if on_gpu else 0)
 

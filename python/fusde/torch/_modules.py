@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from fusde.torch._brownian import BrownianInterval
 from fusde.torch._networks import Network
 
 Times = torch.Tensor | Sequence[float]
+
+# Modules keep only the names, so that they can be copied and pickled.
+_method = functools.cache(_core.Method)
 
 
 def _listed(ts: Times) -> list[float]:
@@ -26,7 +30,7 @@ class _Fields(nn.Module):
 
     def __init__(self, fields: dict[str, nn.Module], method: tuple[str, str, str, str]) -> None:
         super().__init__()
-        _core.Method(*method)
+        _method(*method)
         for name, field in fields.items():
             self.add_module(name, field)
         self._networks = [Network(name, field) for name, field in fields.items()]
@@ -48,11 +52,12 @@ class _Fields(nn.Module):
         seed: int = 0,
     ) -> list[torch.Tensor]:
         inputs = 1 + y0.shape[-1] + (0 if condition is None else condition.shape[-1])
-        layouts, parameters = zip(*(n.flattened(inputs) for n in self._networks[: 3 if with_prior else 2]), strict=True)
-        method = _core.Method(*self._method)
+        tensors = [y0, condition, path, increments]
+        layouts = [network.layout(inputs, tensors) for network in self._networks[: 3 if with_prior else 2]]
+        method = _method(*self._method)
+        # nn.Module's own way of setting an attribute is slow.
         outputs, self.__dict__["route"] = run(
-            lambda *given: method.record(layouts, times, dt, last_only, motion, seed, *given),
-            (*parameters, *([] if with_prior else [None]), y0, condition, path, increments),
+            lambda *given: method.record(layouts, times, dt, last_only, motion, seed, *given), tensors
         )
         return [output if last_only else output.transpose(0, 1) for output in outputs]
 

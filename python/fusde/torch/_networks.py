@@ -1,5 +1,6 @@
 """Reads an nn.Sequential as the MLP that the kernels take."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import torch
@@ -54,6 +55,11 @@ def _layers(name: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
         yield name, module
 
 
+@functools.cache
+def _layout(sizes: tuple[int, ...], activation: str, final_tanh: bool) -> _core.Layout:
+    return _core.Layout(sizes, activation.replace("silu", "lipswish"), final_tanh)
+
+
 class Network:
     """Linear layers with one kind of activation between them, and perhaps a tanh at the end."""
 
@@ -69,6 +75,8 @@ class Network:
             fault = self._take(layer, position, position + 1 == len(layers))
             if fault:
                 raise ValueError(f"cannot fuse {place}, {type(layer).__name__}({layer.extra_repr()}): {fault}")
+
+        self._sizes = [linear.out_features for linear in self.linears]
 
     def _take(self, layer: nn.Module, position: int, last: bool) -> str | None:
         if position % 2 == 0:
@@ -93,20 +101,18 @@ class Network:
         self.activation = activation
         return None
 
-    def flattened(self, inputs: int) -> tuple[_core.Layout, torch.Tensor]:
-        """The layout and parameters for `inputs` numbers, of which the first is the time."""
+    def layout(self, inputs: int, parts: list[torch.Tensor | None]) -> _core.Layout:
+        """For `inputs` numbers, of which the first is the time. It appends each weight and bias to `parts`."""
         own = self.linears[0].in_features
         if own not in (inputs, inputs - 1):
             raise ValueError(
                 f"{self.name} takes {own} inputs, and [t, state, condition] is {inputs}, or one fewer without t"
             )
-        parts = []
         for index, linear in enumerate(self.linears):
             weight, bias = linear.weight, linear.bias
             if index == 0 and own < inputs:
                 weight = functional.pad(weight, (1, 0))
             if index > 0 and self.activation == "silu":
                 weight = weight / _LIPSWISH_GAIN
-            parts += [weight.flatten(), weight.new_zeros(len(weight)) if bias is None else bias]
-        sizes = [inputs, *(linear.out_features for linear in self.linears)]
-        return _core.Layout(sizes, self.activation.replace("silu", "lipswish"), self.final_tanh), torch.cat(parts)
+            parts += [weight, weight.new_zeros(len(weight)) if bias is None else bias]
+        return _layout((inputs, *self._sizes), self.activation, self.final_tanh)

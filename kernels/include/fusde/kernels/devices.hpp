@@ -19,6 +19,8 @@ struct GpuOptions {
   int most_warps = 8;
   /// Whether a fused solve copies weights that fit into shared memory, or reads them through the caches.
   bool share_weights = true;
+  /// Samples with one bf16 product in place of three, and so with errors near a percent. Gradients are not affected.
+  bool coarse_sampling = false;
 };
 
 /// The calling thread's current GPU, with a memory pool of its own. Throws DeviceError, with the cause, if there is
