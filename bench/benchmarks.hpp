@@ -7,7 +7,7 @@ namespace fusde {
 /// `name` stands for the device in the benchmarks' names.
 void register_gan_benchmarks(const DevicePtr& device, const std::string& name, Route route = Route::kFused);
 void register_model_benchmarks();
-void register_peak_benchmark();
+
 void register_sampler_benchmarks();
 void register_sde_benchmarks();
 

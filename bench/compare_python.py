@@ -50,7 +50,7 @@ def time_solves(name: str, workload: Workload, own: float) -> None:
     def gradient(solve: Callable[[], torch.Tensor]) -> object:
         return torch.autograd.grad(solve()[-1].sum(), list(sde.parameters()))
 
-    solves = partial(sde, start, times), peer
+    solves = partial(sde.__call__, start, times), peer
     with torch.no_grad():
         forward = [
             microseconds(run)

@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
     fusde::register_gan_benchmarks(best, "cuda-cublas", fusde::Route::kUnfused);
   }
   fusde::register_model_benchmarks();
-  fusde::register_peak_benchmark();
+
   fusde::register_sampler_benchmarks();
   fusde::register_sde_benchmarks();
   benchmark::RunSpecifiedBenchmarks();

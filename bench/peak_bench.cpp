@@ -39,18 +39,17 @@ namespace fusde {
 
 HWY_EXPORT(run_chains);
 
-void register_peak_benchmark() {
-  benchmark::RegisterBenchmark("peak", [](benchmark::State& state) {
-    double done = 0;
-    while (state.KeepRunning()) {
-      float sink = 1;
-      benchmark::DoNotOptimize(sink);
-      done += HWY_DYNAMIC_DISPATCH(run_chains)(sink);
-      benchmark::DoNotOptimize(sink);
-    }
-    state.counters["multiply_adds"] = benchmark::Counter(done, benchmark::Counter::kIsRate);
-  });
+static void peak(benchmark::State& state) {
+  double done = 0;
+  while (state.KeepRunning()) {
+    float sink = 1;
+    benchmark::DoNotOptimize(sink);
+    done += HWY_DYNAMIC_DISPATCH(run_chains)(sink);
+    benchmark::DoNotOptimize(sink);
+  }
+  state.counters["multiply_adds"] = benchmark::Counter(done, benchmark::Counter::kIsRate);
 }
+BENCHMARK(peak);
 
 void use_avx2_at_most() { hwy::DisableTargets(HWY_AVX2 - 1); }
 

@@ -40,7 +40,10 @@ double black_scholes(double strike, double years, double volatility) {
 
 double implied_volatility(double strike, double years, double price) {
   double low = 0;
-  for (double width = 1; width > 1e-7; width /= 2) low += black_scholes(strike, years, low + width) < price ? width : 0;
+  for (int bit = 0; bit < 24; ++bit) {
+    const double trial = low + std::ldexp(1, -bit);
+    if (black_scholes(strike, years, trial) < price) low = trial;
+  }
   return low;
 }
 

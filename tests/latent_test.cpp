@@ -55,7 +55,7 @@ TEST(Latent, LearnsOuFromTheElboAloneDespiteGaps) {
   const Dataset whole = Dataset::from_array(simulate(Process::kOu, 0, {0, 4096}, 16));
   Dataset data = whole;
   for (std::size_t i = 0; i < data.values.size(); i += 11) data.values[i] = NAN;
-  const Model model = train(data, {.loss = Loss::kElbo, .steps = 1200}, cpu_device());
+  const Model model = train(data, {.loss = Loss::kElbo, .steps = 500}, cpu_device());
   const Assessment assessment = evaluate(model, whole, split_dataset(whole), {.learning_paths = 0});
   EXPECT_LT(assessment.metric("ks").value, 0.1);
   EXPECT_NEAR(assessment.metric("volatility").value / assessment.metric("volatility").real, 1, 0.15);

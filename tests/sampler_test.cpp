@@ -83,7 +83,7 @@ TEST(Sampler, ContinuesAHistoryWithJumpsInTheModelsBitsAndAllocatesNothing) {
   EXPECT_EQ(paths, expected);
   EXPECT_EQ(stepped, expected);
   EXPECT_EQ(start, (std::array<float, 2>{99, 1}));
-  EXPECT_TRUE(fails_with("continues a history", [&] { sampler.sample({.conditions = options.conditions}, paths); }));
+  EXPECT_TRUE(fails_with("continues a history", [&] { sampler.sample({.conditions = draw.conditions}, paths); }));
 }
 
 TEST(Sampler, AllocatesNothingAndBranches) {

@@ -4,30 +4,18 @@
 #include <cmath>
 
 #include <fusde/autodiff/ops.hpp>
+#include <fusde/core/error.hpp>
 
 #include "objectives.hpp"
+#include "steering.hpp"
 
 namespace fusde {
 namespace {
 
 // Of observations about the readout, in typical steps of the data. Samples leave this noise out.
-constexpr double kLeastObservationNoise = 0.05;
-constexpr double kSharpening = 8;
-constexpr double kUnsteeredShare = 0.1;  // of the steps
-
-struct Steered {
-  Var normals;
-  Var kl;  // [paths, 1]
-};
-
-// `head` gives the mean and the spread that the posterior puts in place of standard normals. Within a step, the least
-// drift that does so has this same KL along the path; at a spread of 1 it is Girsanov's `|u|^2 dt / 2`.
-Steered steer(const Var& head, const Var& normals, double strength) {
-  const Index size = normals.shape()[1];
-  const Var centre = strength * slice(head, 1, 0, size);
-  const Var spread = softplus(slice(head, 1, size, 2 * size)) + 1e-3;
-  return {centre + spread * normals, sum(affine(square(centre) + square(spread), 0.5, -0.5) - log(spread), 1)};
-}
+constexpr double kLeastObservationNoise = 0.1;
+constexpr double kSharpening = 20;
+constexpr double kLostTrack = 1000;  // nats for each value; a fair fit costs one or two
 
 struct Posterior {
   Networks encoder;  // a CDE run backwards, whose state at each point tells what is still to come
@@ -52,8 +40,7 @@ Posterior random_posterior(const Architecture& sizes, Seed seed, const DevicePtr
                        split_seed(seed, child), device);
   };
   return {Networks::random_critic(sizes, split_seed(seed, 0), device),
-          head(sizes.state + sizes.channels, sizes.initial_noise, 1),
-          head(2 * sizes.state + 2 * sizes.channels + 1, sizes.noise, 2)};
+          head(sizes.state + sizes.channels, sizes.initial_noise, 1), head(2 * sizes.state + 1, sizes.noise, 2)};
 }
 
 class Elbo final : public Objective {
@@ -63,11 +50,8 @@ class Elbo final : public Objective {
         control_scale_(*settings.control_scale),
         steps_(static_cast<double>(*settings.steps) * (1 - *settings.warm_start)) {
     const Var real = source.spread(std::min<Index>(source.data().paths(), 2048)).real;
-    const auto gain = [](const Var& variance) { return flatten(sqrt(variance) / (variance + 1e-12)); };
-    const Var step_variance = mean(mean(square(difference(real, 1)), 0), 1);
-    const Var starts = slice(real, 1, 0, 1);
-    step_gain_ = gain(step_variance);
-    start_gain_ = gain(mean(square(starts - mean(starts, 0)), 0) + step_variance);
+    const Var variance = flatten(mean(mean(square(difference(real, 1)), 0), 1));
+    step_gain_ = sqrt(variance) / (variance + 1e-12);
   }
 
   Vars parameters() const override { return posterior_.parameters(); }
@@ -76,10 +60,7 @@ class Elbo final : public Objective {
   // posterior is held to the detail. Were it learnt, it would keep much of the roughness, which samples would then
   // lack.
   void prepare(const Model& /*model*/, Seed /*seed*/, Index step, double /*rate_factor*/) override {
-    const double done = static_cast<double>(step) / steps_;
-    blur_ = std::exp(-kSharpening * done);
-    // A posterior that could steer from the first step would make up for a wrong prior, which then hardly moves.
-    strength_ = std::clamp(done / kUnsteeredShare - 1, 0.0, 1.0);
+    blur_ = std::exp(-kSharpening * static_cast<double>(step) / steps_);
   }
 
   Var loss(const Model& model, const Batch& batch, Seed seed) const override {
@@ -87,7 +68,9 @@ class Elbo final : public Objective {
   }
 
   double distance(const Model& model, const Batch& batch, const Var& /*fake*/) const override {
-    return bound(model, posterior_.with_parameters(detached(parameters())), batch, 0).value().item();
+    const double cost = bound(model, posterior_.with_parameters(detached(parameters())), batch, 0).value().item();
+    require<NumericalError>(cost < kLostTrack, "the posterior no longer follows the data");
+    return cost;
   }
 
  private:
@@ -120,8 +103,7 @@ class Elbo final : public Objective {
     return unstack(take(states, 1, order));
   }
 
-  // The steering needs the state, so the prior is solved one fused step at a time. It is told the gap from where the
-  // prior would go without noise, so that a change in the prior shows at once in the KL and not in the fit.
+  // The steering needs the state, so the prior is solved one fused step at a time.
   Var path_costs(const Model& model, const Posterior& posterior, const Var& real, const Var& observed,
                  const Var& condition, Seed seed, PathRange paths) const {
     const Generator& prior = model.generator;
@@ -129,46 +111,53 @@ class Elbo final : public Objective {
     const TimeGrid& times = prior.stepping.times;
     const Vars summaries = encode(posterior.encoder, prior.stepping, real, condition);
     const Vars targets = unstack(real);
-    const Vars seen = unstack(observed);
+    const Var level = affine(step_gain_, blur_, kLeastObservationNoise);
+    const Var all_gains = observed * (step_gain_ / level);
+    const Vars gains = unstack(all_gains);
     const auto normals = [&](Index point, Index size) {
       return Var(standard_normal(split_seed(seed, point), paths, size, networks.device()));
     };
+    // As many copies as `rows` has of the batch.
+    const auto tiled = [&](const Var& x, const Var& rows) {
+      return x.defined() ? concat(Vars(rows.shape()[0] / paths.count, x), 0) : x;
+    };
 
-    const Index initial_noise = networks.initial.layout().inputs() - networks.conditions();
-    const Var unsteered = networks.readout(
-        networks.initial(concat({filled(real.value(), {paths.count, initial_noise}, 0), condition}, 1)));
-    const Var start_gap = (1 - model.anchor_mask()) * start_gain_ * (targets[0] - unsteered);
-    const Steered initial = steer(posterior.start_head(concat({summaries[0], start_gap, condition}, 1)),
-                                  normals(0, initial_noise), strength_);
-    Var state = networks.initial(concat({initial.normals, condition}, 1));
+    const auto start_from = [&](const Var& z) { return networks.initial(concat({z, tiled(condition, z)}, 1)); };
+    const Var anchored = model.anchor_mask();
+    const Steered initial =
+        steer(posterior.start_head(concat({summaries[0], targets[0], condition}, 1)),
+              normals(0, networks.initial.layout().inputs() - networks.conditions()),
+              [&](const Var& z) { return networks.readout(start_from(z)); }, {targets[0], gains[0] * (1 - anchored)});
+    Var state = start_from(initial.normals);
     Vars readouts{networks.readout(state)};
-    const Var anchor = readouts[0] * model.anchor_mask();
-    readouts[0] = readouts[0] - anchor;
+    const Var anchor = readouts[0] * anchored;
     Vars kls{initial.kl};
-    const Var no_noise = filled(state.value(), {paths.count, networks.control_channels()}, 0);
     for (Index step = 0; step < times.steps(); ++step) {
-      const Var drifted = networks.readout(prior.advance(state, step, no_noise, condition)) - anchor;
-      const Var gap = seen[step + 1] * step_gain_ * (targets[step + 1] - drifted);
-      const Var now = filled(gap.value(), {paths.count, 1}, prior.stepping.clock(times[step]));
-      const Steered noise =
-          steer(posterior.step_head(concat({state, summaries[step + 1], gap, seen[step + 1], now, condition}, 1)),
-                normals(step + 1, networks.control_channels()), strength_);
-      state = prior.advance(state, step, std::sqrt(times[step + 1] - times[step]) * noise.normals, condition);
-      readouts.push_back(networks.readout(state) - anchor);
+      const auto advanced = [&](const Var& z) {
+        return prior.advance(tiled(state, z), step, std::sqrt(times[step + 1] - times[step]) * z, tiled(condition, z));
+      };
+      const Var now = filled(state.value(), {paths.count, 1}, prior.stepping.clock(times[step]));
+      const Steered noise = steer(posterior.step_head(concat({state, summaries[step + 1], now, condition}, 1)),
+                                  normals(step + 1, networks.control_channels()),
+                                  [&](const Var& z) { return networks.readout(advanced(z)); },
+                                  {targets[step + 1] + anchor, gains[step + 1]});
+      state = advanced(noise.normals);
+      readouts.push_back(networks.readout(state));
       kls.push_back(noise.kl);
     }
-    const Var level = affine(step_gain_, blur_, kLeastObservationNoise);
-    const Var errors = (reshape(concat(readouts, 1), real.shape()) - real) * (step_gain_ / level);
-    return sum(flatten(observed * (0.5 * square(errors) + log(level))), 1) + sum(concat(kls, 1), 1);
+    const Var errors =
+        (reshape(concat(readouts, 1), real.shape()) - reshape(anchor, {paths.count, 1, real.shape()[2]}) - real) *
+        all_gains;
+    // Hyperbolic noise: near normal for small errors, but no single outlier can own the gradient.
+    return sum(flatten(observed * (sqrt(square(errors) + 1) + log(level))), 1) + sum(concat(kls, 1), 1);
   }
 
   Posterior posterior_;
   double control_scale_;
   double steps_;
   double blur_ = 1;
-  double strength_ = 0;
+
   Var step_gain_;  // [1, channels]
-  Var start_gain_;
 };
 
 }  // namespace

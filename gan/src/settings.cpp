@@ -173,7 +173,9 @@ TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
   // The statistics' gradient is noisier with more channels, and with real-valued conditions.
   s.warm_rate =
       s.warm_rate.value_or((scaled.conditions.empty() ? 1.5e-2 : 5e-3) / std::sqrt(static_cast<double>(channels)));
-  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kGan || s.warm_start > 0 ? 1e-3 : latent ? 1e-2 : 5e-3);
+  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kGan || s.warm_start > 0 ? 1e-3
+                                               : latent ? 7e-3 / std::sqrt(static_cast<double>(channels))
+                                                        : 5e-3);
   s.extensions = s.extensions.value_or(s.steps || s.epochs || cost > 1.5e6 ? 0 : cost > 2.5e5 ? 1 : 2);
   if (!s.steps && s.epochs) {
     const auto per_step = static_cast<double>(*s.batch * (s.loss == Loss::kGan ? s.critic_steps : 1));
@@ -181,7 +183,7 @@ TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
         std::min(2e9, std::ceil(*s.epochs * static_cast<double>(scaled.paths()) / per_step / (1 - *s.warm_start))));
   }
   s.epochs.reset();
-  s.steps = s.steps.value_or(cost > 4e6 ? 1000 : s.warm_start > 0 || latent ? 2000 : 4000);
+  s.steps = s.steps.value_or(latent && s.warm_start == 0 ? 800 : cost > 4e6 ? 1000 : s.warm_start > 0 ? 2000 : 4000);
   check(s);
   return s;
 }

@@ -24,7 +24,7 @@ constexpr double kLoneStartWeight = 3;
 constexpr double kBendWeight = 0.5;
 constexpr double kSummaryWeight = 0.3;
 constexpr double kMomentWeight = 0.12;
-constexpr double kConditionalWeight = 0.7;
+constexpr double kConditionalWeight = 1.5;
 constexpr double kTailWeight = 0.05;
 constexpr double kFarWeight = 0.1;  // what distant pairs of moments keep of that
 

@@ -1,6 +1,6 @@
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import nn
@@ -10,7 +10,7 @@ from fusde.torch._autograd import run
 from fusde.torch._brownian import BrownianInterval
 from fusde.torch._networks import Network
 
-Times = torch.Tensor | Sequence[float]
+Times: TypeAlias = torch.Tensor | Sequence[float]
 
 # Modules keep only the names, so that they can be copied and pickled.
 _method = functools.cache(_core.Method)
