@@ -73,13 +73,13 @@ def moment(value: Any) -> float:
 
 def _numbers(frame: Any, name: Any) -> Any:
     try:
-        return (
-            frame[name]
-            .astype("Float64" if pd.api.types.is_extension_array_dtype(frame[name]) else np.float64)
-            .to_numpy(np.float64, na_value=np.nan)
-        )
+        return frame[name].to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"the column '{name}' does not hold numbers: {error}") from None
+
+
+def _counts_rows(values: Any) -> bool:
+    return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _groups(frame: Any, name: Any) -> Any:
@@ -110,12 +110,7 @@ def records(
     if not chosen:
         free = [name for name in own if name not in [label, id, *times, *conditions]]
         chosen = [name for name in free if _is_number(frame[name]) and frame[name].notna().any()]
-        if (
-            len(chosen) > 1
-            and chosen[0] == own[0]
-            and frame[own[0]].iloc[0] in (0, 1)
-            and (frame[own[0]].diff().iloc[1:] == 1).all()
-        ):
+        if len(chosen) > 1 and chosen[0] == own[0] and _counts_rows(_numbers(frame, own[0])):
             del chosen[0]
         if len(chosen) < len(free):
             notes.append(
