@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include <fusde/autodiff/ops.hpp>
-#include <fusde/core/error.hpp>
 
 #include "objectives.hpp"
 #include "steering.hpp"
@@ -15,7 +14,20 @@ namespace {
 // Of observations about the readout, in typical steps of the data. Samples leave this noise out.
 constexpr double kLeastObservationNoise = 0.1;
 constexpr double kSharpening = 20;
-constexpr double kLostTrack = 1000;  // nats for each value; a fair fit costs one or two
+
+// The same parameters, whose gradient is cut to a norm of at most 1. Now and then one path is sensitive enough to make
+// it thousands of times its usual size, which would throw the weights off and then stall Adam.
+Vars with_clipped_gradient(const Vars& parameters) {
+  std::vector<Tensor> values;
+  for (const Var& parameter : parameters) values.push_back(parameter.value());
+  return record(parameters, values, [](const RuleContext& context) {
+    Vars gradients = context.cotangents;
+    Var squares = filled(context.inputs.front().value(), {}, 1);
+    for (const Var& gradient : gradients) squares = gradient.defined() ? squares + sum(square(gradient)) : squares;
+    for (Var& gradient : gradients) gradient = gradient.defined() ? gradient / sqrt(squares) : gradient;
+    return gradients;
+  });
+}
 
 struct Posterior {
   Networks encoder;  // a CDE run backwards, whose state at each point tells what is still to come
@@ -57,8 +69,7 @@ class Elbo final : public Objective {
   Vars parameters() const override { return posterior_.parameters(); }
 
   // The observation noise starts at the data's whole spread and shrinks, so the prior finds the outline before the
-  // posterior is held to the detail. Were it learnt, it would keep much of the roughness, which samples would then
-  // lack.
+  // posterior is held to the detail.
   void prepare(const Model& /*model*/, Seed /*seed*/, Index step, double /*rate_factor*/) override {
     blur_ = std::exp(-kSharpening * static_cast<double>(step) / steps_);
   }
@@ -68,21 +79,21 @@ class Elbo final : public Objective {
   }
 
   double distance(const Model& model, const Batch& batch, const Var& /*fake*/) const override {
-    const double cost = bound(model, posterior_.with_parameters(detached(parameters())), batch, 0).value().item();
-    require<NumericalError>(cost < kLostTrack, "the posterior no longer follows the data");
-    return cost;
+    return bound(model, posterior_.with_parameters(detached(parameters())), batch, 0).value().item();
   }
 
  private:
   // Minus the ELBO for each value, up to a constant.
   Var bound(Model model, const Posterior& posterior, const Batch& batch, Seed seed) const {
     const Shard shard(model.generator.stepping.team, batch.size());
-    model.generator = model.generator.with_parameters(shard.shared(model.generator.parameters()));
+    model.generator =
+        model.generator.with_parameters(shard.shared(with_clipped_gradient(model.generator.parameters())));
     const Var observed = batch.pattern.observed().defined() ? batch.pattern.observed()
                                                             : filled(batch.real.value(), batch.real.shape(), 1);
-    const Var costs = path_costs(model, posterior.with_parameters(shard.shared(posterior.parameters())),
-                                 shard.own(batch.real), shard.own(observed), shard.own(batch.condition), seed,
-                                 {static_cast<std::uint64_t>(shard.first()), shard.count()});
+    const Var costs =
+        path_costs(model, posterior.with_parameters(shard.shared(with_clipped_gradient(posterior.parameters()))),
+                   shard.own(batch.real), shard.own(observed), shard.own(batch.condition), seed,
+                   {static_cast<std::uint64_t>(shard.first()), shard.count()});
     return (1 / static_cast<double>(batch.real.value().count())) * sum(shard.joined(costs));
   }
 
