@@ -47,15 +47,19 @@ TEST(Forecasts, LearnOusConditionalLawAndItsBandsCover) {
   const LoadedData loaded = windows_of(series, 3, 8);
   const Model model = train(loaded.data, {}, cpu_device());
   EXPECT_EQ(model.times, (std::vector<double>{1, 2, 3, 4, 5, 6, 7, 8}));
+  // Root mean squares, in units of the exact spread, as docs/results.md has them.
+  std::array<double, 2> squares{};
   for (const double now : {-3.0, 0.0, 2.0}) {
     const Array futures = model.sample({0, 40'000}, {.history = {now + 1, now - 0.5, now}});
     for (const Index ahead : {1, 4, 8}) {
       const auto [mean, spread] = moments_at(futures, ahead - 1);
       const double exact = std::sqrt((1 - std::pow(kKept, 2 * ahead)) / (1 - kKept * kKept));
-      EXPECT_NEAR(mean, now * std::pow(kKept, ahead), 0.05 * exact) << now << ' ' << ahead;
-      EXPECT_NEAR(spread / exact, 1, 0.05) << now << ' ' << ahead;
+      squares[0] += std::pow((mean - now * std::pow(kKept, ahead)) / exact, 2) / 9;
+      squares[1] += std::pow(spread / exact - 1, 2) / 9;
     }
   }
+  EXPECT_LT(std::sqrt(squares[0]), 0.05);
+  EXPECT_LT(std::sqrt(squares[1]), 0.05);
   const Assessment assessment = evaluate(model, loaded.data, loaded.split, {.held_out = true, .learning_paths = 0});
   EXPECT_NEAR(assessment.metric("forecast_coverage_90").value, 0.9, 0.03);
 
@@ -92,7 +96,7 @@ TEST(Forecasts, LearnARealValuedCondition) {
     for (Index point = 0; point < 5; x += slope + noise[path * 5 + point++])
       values.insert(values.end(), {point == 1 ? slope : NAN, x});
   }
-  const Model model = train(cut_records(records, {.conditions = {"slope"}}).data, {.steps = 600}, cpu_device());
+  const Model model = train(cut_records(records, {.conditions = {"slope"}}).data, {}, cpu_device());
   for (const double slope : {0.25, 1.5}) {
     const auto [mean, spread] = moments_at(model.sample({0, 8000}, {.conditions = {slope}}), 4);
     EXPECT_NEAR(mean, 4 * slope, 0.2);

@@ -171,9 +171,9 @@ TrainSettings resolved(TrainSettings s, const Dataset& scaled) {
   s.statistics_batch = s.statistics_batch.value_or(long_paths ? 64 : 128);
   s.batch = s.batch.value_or((s.loss == Loss::kMmd ? 4 : 1) * (long_paths ? 32 : 64));
   // The statistics' gradient is noisier with more channels, and with real-valued conditions.
-  s.warm_rate =
-      s.warm_rate.value_or((scaled.conditions.empty() ? 1.5e-2 : 5e-3) / std::sqrt(static_cast<double>(channels)));
-  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kGan || s.warm_start > 0 ? 1e-3
+  const double caution = scaled.conditions.empty() ? 1 : 3;
+  s.warm_rate = s.warm_rate.value_or(1.5e-2 / caution / std::sqrt(static_cast<double>(channels)));
+  s.generator_rate = s.generator_rate.value_or(s.loss == Loss::kGan || s.warm_start > 0 ? 1e-3 / caution
                                                : latent ? 7e-3 / std::sqrt(static_cast<double>(channels))
                                                         : 5e-3);
   s.extensions = s.extensions.value_or(s.steps || s.epochs || cost > 1.5e6 ? 0 : cost > 2.5e5 ? 1 : 2);
