@@ -51,7 +51,7 @@ static void peak(benchmark::State& state) {
 }
 BENCHMARK(peak);
 
-void use_avx2_at_most() { hwy::DisableTargets(HWY_AVX2 - 1); }
+void use_avx2_at_most() { hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1)); }
 
 }  // namespace fusde
 #endif
