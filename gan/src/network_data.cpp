@@ -55,10 +55,11 @@ DataEncoding DataEncoding::choose(const Dataset& data, Transform transform) {
   return encoding;
 }
 
-Dataset DataEncoding::operator()(const Dataset& data) const {
-  Dataset result = scaled(data.futures(), channels);
+Dataset DataEncoding::operator()(Dataset data) const {
+  std::vector<double> features = measure_paths(*this, data);
+  Dataset result = scaled(data.context > 0 ? data.futures() : std::move(data), channels);
   result.condition_names.resize(conditioning.size());
-  result.conditions = measure_paths(*this, data);
+  result.conditions = std::move(features);
   for (Index i = 0; i < std::ssize(result.conditions); ++i)
     result.conditions[i] = conditioning.input(i % conditioning.size(), result.conditions[i]);
   return result;

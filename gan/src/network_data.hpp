@@ -12,7 +12,7 @@ struct DataEncoding {
   /// With a context, every channel is modelled from the last value of its history.
   static DataEncoding choose(const Dataset& data, Transform transform);
   /// The futures in the networks' units, with the networks' inputs as their conditions.
-  Dataset operator()(const Dataset& data) const;
+  Dataset operator()(Dataset data) const;
 };
 
 }  // namespace fusde

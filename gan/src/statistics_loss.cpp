@@ -56,6 +56,10 @@ Var second_moments(const Var& factors) {
   return (1 / static_cast<double>(factors.shape()[0])) * matmul(factors, factors, {.transpose_a = true});
 }
 
+Batch reference_batch(const BatchSource& real) {
+  return real.spread(std::min({real.data().paths(), kMaxRealPaths, 2 + kMaxRealValues / real.data().path_size()}));
+}
+
 // For each channel, over all steps.
 Var fourth_moments(const Var& paths, const Var& gain) {
   const Var bounded = tanh(difference(paths, 1) * ((1 / kTailBound) * gain));
@@ -115,7 +119,7 @@ StatisticsLoss::Standardiser::Standardiser(const Var& columns)
 
 StatisticsLoss::StatisticsLoss(const BatchSource& real) {
   const Dataset& data = real.data();
-  const Batch batch = real.spread(std::min({data.paths(), kMaxRealPaths, 2 + kMaxRealValues / data.path_size()}));
+  const Batch batch = reference_batch(real);
   // Only starts that were observed count, and a channel with too few of them has no gain.
   Vars quantiles;
   Vars gains;
@@ -131,8 +135,6 @@ StatisticsLoss::StatisticsLoss(const BatchSource& real) {
   }
   start_quantiles_ = concat(quantiles, 1);
   start_gain_ = concat(gains, 1);
-  step_gain_ = reciprocal_deviation(mean(mean(square(difference(batch.real, 1)), 0), 1));
-  tail_gain_ = reciprocal_deviation(square(fourth_moments(batch.real, step_gain_)));
 
   const Index steps = data.points() - 1;
   const Index view_steps = std::min(steps, std::max<Index>(3, kViewValues / data.channel_count() - 1));
@@ -224,14 +226,6 @@ Var StatisticsLoss::conditional_objective(const Batch& batch, const Var& first, 
          sum((abs(a - real) + abs(b - real) - abs(a - b)) * view.marginal_weights);
 }
 
-Var StatisticsLoss::tail_objective(const Var& paths) const {
-  const Index batch = paths.shape()[0];
-  const auto error = [&](Index first, Index end) {
-    return fourth_moments(slice(paths, 0, first, end), step_gain_) * tail_gain_ - 1;
-  };
-  return kTailWeight * mean(error(0, batch / 2) * error(batch / 2, batch));
-}
-
 Var StatisticsLoss::start_objective(const Var& starts) const {
   const auto channels = static_cast<double>(starts.shape()[1]);
   return (-kLoneStartWeight / channels) *
@@ -249,6 +243,20 @@ std::array<double, 2> StatisticsLoss::squared_distances(const Var& paths, const 
     parts[1] += share * sum(square(second_moments(factors) - view.moments) * view.moment_weights).value().item();
   }
   return parts;
+}
+
+TailLoss::TailLoss(const BatchSource& real) {
+  const Var paths = reference_batch(real).real;
+  step_gain_ = reciprocal_deviation(mean(mean(square(difference(paths, 1)), 0), 1));
+  tail_gain_ = reciprocal_deviation(square(fourth_moments(paths, step_gain_)));
+}
+
+Var TailLoss::objective(const Var& paths) const {
+  const Index batch = paths.shape()[0];
+  const auto error = [&](Index first, Index end) {
+    return fourth_moments(slice(paths, 0, first, end), step_gain_) * tail_gain_ - 1;
+  };
+  return kTailWeight * mean(error(0, batch / 2) * error(batch / 2, batch));
 }
 
 }  // namespace fusde

@@ -114,6 +114,7 @@ class Trainer::Run {
         average_(parameters_),
         best_(cloned(parameters_)),
         identity_{fingerprint(data, split), to_config(settings_)} {
+    if (settings_.jumps > 0) tails_.emplace(train_);
     const std::string hardware = device->description();
     if (team != nullptr) check_agreement(*team, identity_, hardware.substr(hardware.rfind(',') + 1));
     plan_steps();
@@ -189,7 +190,7 @@ class Trainer::Run {
     const Var fake = generate_like(model_, batch, split_seed(seed, kStatisticsNoise));
     Var loss = statistics_.objective(fake, batch.condition, status_.step) +
                statistics_.start_objective(networks.readout(networks.initial(concat({noise, condition}, 1))));
-    if (settings_.jumps > 0) loss = loss + statistics_.tail_objective(fake);
+    if (tails_) loss = loss + tails_->objective(fake);
     if (model_.conditioning.size() == 0) return loss;
     return loss + statistics_.conditional_objective(
                       batch, fake, generate_like(model_, batch, split_seed(seed, kSecondNoise)), status_.step);
@@ -279,6 +280,7 @@ class Trainer::Run {
   BatchSource train_;
   TrainSettings settings_;
   StatisticsLoss statistics_;
+  std::optional<TailLoss> tails_;
   BatchSource validation_;
   StatisticsLoss validation_statistics_;
   Batch validation_batch_;

@@ -22,8 +22,7 @@ class StatisticsLoss {
   /// The continuous ranked probability score of the same features, from two paths drawn for each real one's conditions.
   /// Only the right law given the conditions minimises it, where the moments see linear effects alone.
   Var conditional_objective(const Batch& batch, const Var& first, const Var& second, Index turn) const;
-  /// The increments' fourth moment. The other terms see too little of the far tails to size rare jumps.
-  Var tail_objective(const Var& paths) const;
+
   /// The two parts of the squared distance: the distributions', and the moments'.
   std::array<double, 2> squared_distances(const Var& paths, const Var& condition) const;
 
@@ -60,6 +59,16 @@ class StatisticsLoss {
   std::vector<std::vector<View>> scales_;
   Var start_quantiles_;
   Var start_gain_;
+};
+
+/// The distance in the increments' fourth moment. StatisticsLoss sees too little of the far tails to size rare jumps.
+class TailLoss {
+ public:
+  explicit TailLoss(const BatchSource& real);
+
+  Var objective(const Var& paths) const;
+
+ private:
   Var step_gain_;
   Var tail_gain_;
 };
