@@ -22,9 +22,7 @@ int main(int argc, char** argv) try {
                                         {"cuda-warps-2", {.most_warps = 2}},
                                         {"cuda-warps-4", {.most_warps = 4}},
                                         {"cuda-cached-weights", {.share_weights = false}},
-                                        {"cuda-coarse", {.coarse_sampling = true}},
-                                        {"cuda-chunk-1", {.gradient_chunk = 1}},
-                                        {"cuda-chunk-8", {.gradient_chunk = 8}}})
+                                        {"cuda-coarse", {.coarse_sampling = true}}})
       fusde::register_gan_benchmarks(fusde::cuda_device(options), name);
   }
   fusde::register_model_benchmarks(gpu);

@@ -1,22 +1,22 @@
 fusde_add_library(kernels
-  src/backend.cpp src/devices.cpp src/shared/solve_support.cpp
-  src/cpu/cpu_backend.cpp src/cpu/count_below.cpp src/cpu/gemm.cpp src/cpu/host_solver.cpp
-  src/cpu/map.cpp src/cpu/matmul.cpp src/cpu/noise.cpp
-  src/cpu/packed_fields.cpp src/cpu/signature.cpp src/cpu/solve.cpp src/cpu/tile_solver.cpp)
+  src/backend.cpp src/devices.cpp
+  src/program/barriers.cpp src/program/compile.cpp src/program/derive.cpp src/program/graph.cpp
+  src/program/scan.cpp src/program/schedule.cpp
+  src/cpu/cpu_backend.cpp src/cpu/count_below.cpp src/cpu/gemm.cpp src/cpu/interpreter.cpp src/cpu/map.cpp
+  src/cpu/matmul.cpp src/cpu/noise.cpp src/cpu/packing.cpp src/cpu/scan.cpp src/cpu/signature.cpp)
 # Highway compiles each of these several times by including it again.
-set_source_files_properties(src/cpu/count_below.cpp src/cpu/gemm.cpp src/cpu/map.cpp src/cpu/noise.cpp
-  src/cpu/signature.cpp src/cpu/tile_solver.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/cpu/count_below.cpp src/cpu/gemm.cpp src/cpu/interpreter.cpp src/cpu/map.cpp
+  src/cpu/noise.cpp src/cpu/signature.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # On x86, GCC interleaves independent chains of vector operations only if asked.
-set_property(SOURCE src/cpu/tile_solver.cpp PROPERTY
+set_property(SOURCE src/cpu/interpreter.cpp PROPERTY
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 # Reading a struct's members as one vector, just after they were written one by one, waits for every earlier store.
-set_property(SOURCE src/cpu/gemm.cpp src/cpu/tile_solver.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+set_property(SOURCE src/cpu/gemm.cpp src/cpu/interpreter.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-tree-vectorize)
 target_include_directories(fusde_kernels PRIVATE src)
 target_link_libraries(fusde_kernels PUBLIC fusde::core PRIVATE ${FUSDE_HIGHWAY})
 
 # The tests compile the same files for the host.
-set(cuda_sources backward.cu cuda_backend.cu forward.cu matmul.cu packing.cu recorder.cu signature.cu solve.cu
-  solve_plan.cu staging.cu tensor_ops.cu)
+set(cuda_sources cuda_backend.cu matmul.cu recorder.cu scan.cu signature.cu staging.cu tensor_ops.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/src/cuda/)
 set(FUSDE_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
 

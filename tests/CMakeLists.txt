@@ -15,8 +15,8 @@ fusde_add_executable(fusde_tests
   support/checks.cpp support/devices.cpp emulation/emulation_test.cpp
   autodiff_test.cpp calibration_test.cpp closed_form_test.cpp core_test.cpp data_test.cpp evaluation_test.cpp
   forecast_test.cpp fused_test.cpp gpu_sampler_test.cpp gradient_modes_test.cpp jumps_test.cpp latent_test.cpp
-  levy_area_test.cpp model_file_test.cpp noise_test.cpp numerics_test.cpp parity_test.cpp sampler_test.cpp
-  solvers_test.cpp team_test.cpp training_test.cpp)
+  levy_area_test.cpp model_file_test.cpp noise_test.cpp numerics_test.cpp parity_test.cpp programs_test.cpp
+  sampler_test.cpp solvers_test.cpp team_test.cpp training_test.cpp)
 # The tests only drive the library, so optimising them would just slow the build.
 target_compile_options(fusde_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_definitions(fusde_tests PRIVATE FUSDE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
@@ -32,6 +32,12 @@ if(FUSDE_CLI)
   add_subdirectory(fuzz)
 endif()
 if(FUSDE_CUDA)
-  target_sources(fusde_tests PRIVATE closed_form_gpu_test.cu curand_test.cu gpu_graph_test.cu)
+  target_sources(fusde_tests PRIVATE closed_form_gpu_test.cu curand_test.cu gpu_graph_test.cu nvrtc_test.cpp)
+  set(kernels ${PROJECT_SOURCE_DIR}/kernels)
+  set(includes ${kernels}/include ${kernels}/src ${kernels}/src/cuda/hardware ${CUDAToolkit_INCLUDE_DIRS})
+  list(TRANSFORM includes REPLACE ".+" "\"-I\\0\"")
+  list(JOIN includes "," includes)
+  set_property(SOURCE nvrtc_test.cpp PROPERTY COMPILE_DEFINITIONS FUSDE_NVRTC_INCLUDES=${includes})
+  target_link_libraries(fusde_tests PRIVATE CUDA::nvrtc)
 endif()
 gtest_discover_tests(fusde_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)

@@ -6,6 +6,7 @@
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 #include <fusde/kernels/devices.hpp>
+#include <fusde/sde/neural_scan.hpp>
 #include <fusde/sde/signature.hpp>
 #include <fusde/sde/solve.hpp>
 
@@ -129,20 +130,15 @@ TEST_P(Fused, DerivativesThroughParametersAndOfThirdOrderAreRight) {
 TEST_P(Fused, ASolveInPlaceInPartsHasTheBitsOfOneWhole) {
   const Var start = 100 * random({3, 5}, 1, DType::kFloat32);
   const Var increments = random({3, 4, 1}, 2, DType::kFloat32);
-  const FusedNetwork field = Mlp::random({{6, 7, 5}, Activation::kTanh, true}, 3, device()).fused();
+  const Mlp field = Mlp::random({{6, 7, 5}, Activation::kTanh, true}, 3, device());
+  const NeuralSolve solve{{field, field}, Mlp::random({{5, 1}}, 4, device()), Solver::kReversibleHeun};
   const std::vector<double> times{0, 1e-6, 2e-6, 3e-6, 4e-6};
   const auto run = [&](const std::vector<Index>& bounds) {
-    const Tensor registers = concat({start, 0 * start, start}, 1).value();
+    const Tensor registers = concat({start, start, 0 * start}, 1).value();
     for (std::size_t i = 1; i < bounds.size(); ++i) {
-      const std::vector<double> part(times.begin() + bounds[i - 1], times.begin() + bounds[i] + 1);
-      const FusedSolve solve{
-          .drift = field,
-          .diffusion = field,
-          .start = registers,
-          .increments = slice(increments, 1, bounds[i - 1], bounds[i]).value(),
-          .schedule = make_schedule(Solver::kReversibleHeun, part, std::vector<bool>(part.size()), {}),
-          .outputs_start = false};
-      backend_of(registers).solve_forward(solve, {.in_place = true});
+      const TimeGrid part({times.begin() + bounds[i - 1], times.begin() + bounds[i] + 1});
+      solve.run(registers, true, {}, slice(increments, 1, bounds[i - 1], bounds[i]).value(), {}, part, part.steps(),
+                false);
     }
     return numbers(registers);
   };
@@ -193,15 +189,6 @@ TEST(Emulation, EverySharedMemoryLimitAndWarpOrderGivesTheSameBits) {
   }
 }
 
-// Twelve evaluations, in chunks that end with the solve and before it.
-TEST(Emulation, EveryGradientChunkMatchesTheTwin) {
-  for (const int chunk : {1, 4, 5}) {
-    SCOPED_TRACE(chunk);
-    expect_twins_agree({35, 70, 2, 20, {20}, {70, 9}, Solver::kMidpoint, Activation::kSoftplus},
-                       emulated_cuda_device({.reversed = chunk == 4, .options = {.gradient_chunk = chunk}}));
-  }
-}
-
 TEST(Cpu, EveryInstructionSetMatchesTheTwin) {
   for (std::int64_t targets = hwy::SupportedTargets(); targets != 0; targets &= targets - 1) {
     SCOPED_TRACE(hwy::TargetName(targets & -targets));
@@ -216,7 +203,8 @@ TEST(Cpu, KeepingTheLayersAndComputingThemAgainGiveTheSameBits) {
     Case c = random_case(seed);
     const Vars kept = everything(c, cpu_device(), DType::kFloat32);
     // Room for the checkpoints of six steps, and none for layers.
-    c.memory_budget = c.batch * 4 * 3 * ((c.state + 15) / 16 * 16) * traits_of(c.solver).stage_count * 6;
+    c.memory_budget =
+        (c.batch + 15) / 16 * 16 * 4 * 3 * c.state * (c.solver == Solver::kReversibleHeun ? 3 + c.channels : 1) * 6;
     const Vars again = everything(c, cpu_device(), DType::kFloat32);
     for (std::size_t i = 0; i < kept.size(); ++i) EXPECT_EQ(numbers(kept[i]), numbers(again[i])) << seed << ' ' << i;
   }

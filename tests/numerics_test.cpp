@@ -6,6 +6,7 @@
 #include <fusde/core/error.hpp>
 #include <fusde/gan/losses.hpp>
 #include <fusde/kernels/devices.hpp>
+#include <fusde/sde/traced_fields.hpp>
 
 #include "support/checks.hpp"
 #include "support/devices.hpp"
@@ -120,6 +121,35 @@ TEST_P(Numerics, ReversibleHeunReportsItsStatesParting) {
   }
 }
 
+// Unit steps along rough paths part the two states by as much as the state moves, which is no instability.
+TEST_P(Numerics, ReversibleHeunJudgesEachPathByItselfAndLetsRoughOnesPass) {
+  const Index batch = GetParam() == "cpu" ? 2000 : 20;
+  const Mlp field = Mlp::random({{5, 16, 4}, Activation::kLipswish, true}, 1, device());
+  const Control rough = Control::from_increments(4 * random({batch, 63, 1}, 2));
+  EXPECT_NO_THROW(solve({field, field}, 0 * random({batch, 4}, 3), TimeGrid::uniform(0, 63, 64), rough,
+                        {.solver = Solver::kReversibleHeun, .clock = {0, 0.01}}));
+
+  // Only the second path decays, and it is far the smaller.
+  const TimeGrid times = TimeGrid::uniform(0, 20, 201);
+  const Var rates = tensor({2, 1}, {0, -1});
+  EXPECT_TRUE(fails_with("path 1 ended", [&] {
+    solve({[&](const Var&, const Var& x) { return rates * x; }, linear(0, 0, 0)}, tensor({2, 1}, {1e12, 1}), times,
+          Control::from_increments(0 * random({2, 200, 1}, 1)), {.solver = Solver::kReversibleHeun});
+  }));
+}
+
+TEST(Steps, AFloat32GridTakesOneStepAnInterval) {
+  for (const int steps : {100, 252, 1000, 3650}) {
+    for (const float last : {1.0F, 7.3F, 365.0F}) {
+      std::vector<double> times;
+      for (int i = 0; i <= steps; ++i) times.push_back(static_cast<float>(i) * (last / static_cast<float>(steps)));
+      EXPECT_EQ(TimeGrid(times).refined(double{last} / steps).steps(), steps);
+      EXPECT_EQ(TimeGrid(times).refined(double{last} / steps / 3).steps(), 3 * steps);
+      EXPECT_EQ(TimeGrid(times).refined(double{last} / steps * 0.98).steps(), 2 * steps);
+    }
+  }
+}
+
 TEST_P(Numerics, APenaltyOnAZeroSlopeHasAFiniteGradient) {
   Critic critic{Networks::random_critic({}, 1, device()), {TimeGrid::uniform(0, 1, 4)}};
   assign(critic.networks.readout.parameters().value(), tensor({17}, std::vector<double>(17)).value());
@@ -137,14 +167,16 @@ TEST_P(Numerics, ASolveLeavesTheFloatingPointModeAlone) {
 
 TEST_P(Numerics, WhatCannotBeFusedSaysSo) {
   const TimeGrid times({0, 1});
-  const Mlp deep =
-      Mlp::random({std::vector<Index>{2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}}, 1, device());
-  EXPECT_EQ(solve({deep, deep}, tensor({1, 1}, {1}), times, silence(times)).route, Route::kUnfused);
+  const Mlp wide = Mlp::random({{2, 2100, 2100, 1}}, 1, device());
+  EXPECT_FALSE(can_fuse({wide, wide}));
+  if (GetParam() != "emulated") {
+    EXPECT_EQ(solve({wide, wide}, tensor({1, 1}, {1}), times, silence(times)).route, Route::kUnfused);
+  }
   const Mlp conditioned({{3, 1}}, tensor({4}, {0, 0, 3, 0}));
   const Var condition = Var::leaf(tensor({1, 1}, {1}).value());
   const Solution solution =
       solve({conditioned, conditioned}, tensor({1, 1}, {1}), times, silence(times), {.condition = condition});
-  EXPECT_EQ(solution.route, Route::kUnfused);
+  EXPECT_EQ(solution.route, Route::kFused);
   EXPECT_EQ(grad(sum(solution.values), {condition})[0].value().item(), 3);
   EXPECT_TRUE(fails_with("must map 2 inputs", [&] {
     solve({conditioned, conditioned}, tensor({1, 1}, {1}), times, silence(times));

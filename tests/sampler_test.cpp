@@ -35,7 +35,6 @@ Model sampled_model(Solver solver = Solver::kMidpoint) {
   const std::string bytes = file_content(fixture("formats/model-v1.safetensors"));
   Model model = Model::from_content(parse_safetensors(std::as_bytes(std::span(bytes))), cpu_device());
   model.generator.stepping.solver = solver;
-  model.generator.stepping.reversible_tolerance = HUGE_VAL;
   return model;
 }
 

@@ -1,24 +1,22 @@
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <utility>
 
+#include <fusde/autodiff/mlp_layout.hpp>
 #include <fusde/autodiff/ops.hpp>
+#include <fusde/autodiff/trace.hpp>
 #include <fusde/core/error.hpp>
+#include <fusde/kernels/map_rules.hpp>
 
 namespace fusde {
 namespace {
 
-Tensor mapped(Map map, const Var& a, const Var& b = {}) {
+Tensor mapped(Map map, const Var& a, const Var& b) {
+  if (Trace* trace = Trace::of({&a})) return trace->map(map, a, b);
   Tensor out = a.value().empty_like(a.shape());
   backend_of(out).map(map, out, a.value(), b.value());
   return out;
-}
-
-// `pull_back(cotangent, input, output)` is the input's cotangent.
-template <class PullBack>
-Var unary(Map map, const Var& x, PullBack pull_back) {
-  return record({x}, mapped(map, x), [pull_back](const RuleContext& c) {
-    return Vars{pull_back(c.cotangents[0], c.inputs[0], c.outputs[0])};
-  });
 }
 
 Shape common_shape(const char* name, const Shape& a, const Shape& b) {
@@ -32,84 +30,46 @@ Shape common_shape(const char* name, const Shape& a, const Shape& b) {
   return shape;
 }
 
-// `pull_back(context, operand)` is that operand's cotangent.
-template <class PullBack>
-Var binary(const char* name, Map map, const Var& a, const Var& b, PullBack pull_back) {
-  require_alike(name, a.value(), b.value());
-  const Shape shape = common_shape(name, a.shape(), b.shape());
-  Vars operands{broadcast(a, shape), broadcast(b, shape)};
-  Tensor out = mapped(map, operands[0], operands[1]);
-  return record(std::move(operands), std::move(out), [pull_back](const RuleContext& c) {
-    return Vars{c.needed[0] ? pull_back(c, 0) : Var(), c.needed[1] ? pull_back(c, 1) : Var()};
-  });
-}
-
-Var scaled(double factor, const Var& x) { return factor == 1 ? x : factor * x; }
-
-Var reciprocal_or_zero(const Var& x) {
-  return unary({MapOp::kReciprocalOrZero}, x, [](const Var& u, const Var&, const Var& y) { return -(u * y) * y; });
+const char* name_in_errors(MapOp op) {
+  return op == MapOp::kCombine ? "add" : op == MapOp::kMultiply ? "multiply" : op == MapOp::kDivide ? "divide" : "map";
 }
 
 }  // namespace
 
-Var affine(const Var& x, double alpha, double beta) {
-  return unary({MapOp::kAffine, alpha, beta}, x,
-               [alpha](const Var& u, const Var&, const Var&) { return scaled(alpha, u); });
-}
-
-Var combine(double alpha, const Var& a, double beta, const Var& b) {
-  return binary("add", {MapOp::kCombine, alpha, beta}, a, b, [alpha, beta](const RuleContext& c, int operand) {
-    return scaled(operand == 0 ? alpha : beta, c.cotangents[0]);
+Var elementwise(Map map, const Var& a, const Var& b) {
+  Vars operands{a, b};
+  if (operand_count(map.op) == 2) {
+    require_alike(name_in_errors(map.op), a.value(), b.value());
+    const Shape shape = common_shape(name_in_errors(map.op), a.shape(), b.shape());
+    Trace* trace = Trace::of({&a, &b});
+    for (Var& operand : operands)
+      operand = trace != nullptr ? trace->lifted(operand, shape) : broadcast(operand, shape);
+  }
+  Tensor out = mapped(map, operands[0], operands[1]);
+  return record(std::move(operands), std::move(out), [map](const RuleContext& c) {
+    Vars cotangents(2);
+    for (const int i : {0, 1}) {
+      if (c.needed[i])
+        cotangents[i] = times_slope(map, i, c.cotangents[0], c.inputs[0], c.inputs[1], c.outputs[0], elementwise);
+    }
+    return cotangents;
   });
 }
 
-Var operator*(const Var& a, const Var& b) {
-  return binary("multiply", {MapOp::kMultiply}, a, b,
-                [](const RuleContext& c, int operand) { return c.cotangents[0] * c.inputs[1 - operand]; });
+Var lipswish(const Var& x) { return elementwise(map_of(Activation::kLipswish), x); }
+
+Var gelu(const Var& x) { return x * affine(erf((1 / std::numbers::sqrt2) * x), 0.5, 0.5); }
+
+Var elu(const Var& x) { return relu(x) + expm1(clamp(x, -HUGE_VAL, 0)); }
+
+Var where(const Var& condition, const Var& yes, const Var& no) {
+  return elementwise({MapOp::kWhere}, yes, condition) +
+         elementwise({MapOp::kWhere}, no, 1 - elementwise({MapOp::kSign}, relu(condition)));
 }
 
-Var operator/(const Var& a, const Var& b) {
-  return binary("divide", {MapOp::kDivide}, a, b, [](const RuleContext& c, int operand) {
-    const Var share = c.cotangents[0] / c.inputs[1];
-    return operand == 0 ? share : -(share * c.outputs[0]);
-  });
-}
-
-Var tanh(const Var& x) {
-  return unary({MapOp::kTanh}, x, [](const Var& u, const Var&, const Var& y) { return u * (1 - y * y); });
-}
-
-Var sigmoid(const Var& x) {
-  return unary({MapOp::kSigmoid}, x, [](const Var& u, const Var&, const Var& y) { return u * y * (1 - y); });
-}
-
-Var softplus(const Var& x) {
-  return unary({MapOp::kSoftplus}, x, [](const Var& u, const Var& in, const Var&) { return u * sigmoid(in); });
-}
-
-Var relu(const Var& x) {
-  return unary({MapOp::kRelu}, x,
-               [](const Var& u, const Var& in, const Var&) { return u * mapped({MapOp::kStep}, in); });
-}
-
-Var lipswish(const Var& x) { return (kLipswishGain * x) * sigmoid(x); }
-
-Var abs(const Var& x) {
-  return unary({MapOp::kAbs}, x,
-               [](const Var& u, const Var& in, const Var&) { return u * mapped({MapOp::kSign}, in); });
-}
-
-Var exp(const Var& x) {
-  return unary({MapOp::kExp}, x, [](const Var& u, const Var&, const Var& y) { return u * y; });
-}
-
-Var log(const Var& x) {
-  return unary({MapOp::kLog}, x, [](const Var& u, const Var& in, const Var&) { return u / in; });
-}
-
-Var sqrt(const Var& x) {
-  return unary({MapOp::kSqrt}, x,
-               [](const Var& u, const Var&, const Var& y) { return (0.5 * u) * reciprocal_or_zero(y); });
+Var layer_norm(const Var& x, double epsilon) {
+  const Var centred = x - mean(x, -1);
+  return centred / sqrt(mean(square(centred), -1) + epsilon);
 }
 
 }  // namespace fusde

@@ -24,22 +24,23 @@ void check(const MlpLayout& layout) {
   require(parameters <= kMaxParameters, "an MLP can have at most 2^30 parameters, and this one has ", parameters);
 }
 
-Var activated(Activation activation, const Var& x) {
-  switch (activation) {
-    case Activation::kSoftplus: return softplus(x);
-    case Activation::kLipswish: return lipswish(x);
-    case Activation::kTanh: return tanh(x);
-    case Activation::kRelu: break;
-  }
-  return relu(x);
-}
-
 Mlp trainable(const MlpLayout& layout, std::vector<double> flat, const DevicePtr& device, DType dtype) {
   const Shape shape{std::ssize(flat)};
   return {layout, Var::leaf(Tensor(Array(shape, std::move(flat)).as(dtype), device))};
 }
 
 }  // namespace
+
+Ids MlpLayout::apply(Graph& graph, int port, Ids x) const {
+  for (int layer = 0; layer < layers(); ++layer) {
+    if (layer > 0) x = graph.map(map_of(activation), x);
+    const auto [in, out] = std::array{static_cast<int>(sizes[layer]), static_cast<int>(sizes[layer + 1])};
+    x = graph.dense({port, sequence(static_cast<int>(weight_offset(layer)), out, in), sequence(0, in), port,
+                     sequence(static_cast<int>(bias_offset(layer)), out)},
+                    x, true);
+  }
+  return final_tanh ? graph.map({MapOp::kTanh}, x) : x;
+}
 
 Mlp::Mlp(MlpLayout layout, Var parameters) : layout_(std::move(layout)), parameters_(std::move(parameters)) {
   check(layout_);
@@ -113,7 +114,7 @@ Var Mlp::operator()(const Var& inputs, bool fixed_order) const {
           " inputs, not shape ", shape);
   Var x = reshape(inputs, {shape.count() / shape.back(), shape.back()});
   for (int layer = 0; layer < layout_.layers(); ++layer) {
-    if (layer > 0) x = activated(layout_.activation, x);
+    if (layer > 0) x = elementwise(map_of(layout_.activation), x);
     x = matmul(x, weights_[layer], {.transpose_b = true, .fixed_order = fixed_order}) + biases_[layer];
   }
   shape.back() = layout_.outputs();

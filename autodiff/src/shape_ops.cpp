@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <fusde/autodiff/ops.hpp>
+#include <fusde/autodiff/trace.hpp>
 #include <fusde/core/error.hpp>
 
 namespace fusde {
@@ -9,7 +10,7 @@ namespace {
 
 // A tensor seen along one of its axes.
 struct Along {
-  Along(const char* name, const Var& x, int axis) : value(x.value()), axis(axis < 0 ? axis + rank() : axis) {
+  Along(const char* name, const Var& x, int axis) : var(x), value(x.value()), axis(axis < 0 ? axis + rank() : axis) {
     require(x.defined() && this->axis >= 0 && this->axis < rank(), "[", name, "] shape ", x.shape(), " has no axis ",
             axis);
     for (int i = 0; i < rank(); ++i) {
@@ -37,10 +38,31 @@ struct Along {
                          value, strides(extents.middle));
   }
 
+  // A result with the given extent. `compute(out)` fills it or, in a trace, position m is the sum of `sources(m)`.
+  template <class Sources, class Compute>
+  Tensor result(Index extent, const Sources& sources, const Compute& compute) const {
+    if (Trace* trace = Trace::of({&var})) return traced(*trace, {var}, extent, sources);
+    Tensor out = value.empty_like(shape(extent));
+    compute(out);
+    return out;
+  }
+
+  template <class Sources>
+  Tensor traced(Trace& trace, const Vars& parts, Index extent, const Sources& sources) const {
+    std::vector<Ids> lists;
+    for (int m = 0; m < extent; ++m) lists.push_back(sources(m));
+    return trace.rearrange(parts, extents, lists, shape(extent));
+  }
+
+  const Var& var;
   const Tensor& value;
   int axis;
   Extents extents{1, 1, 1};
 };
+
+Ids only(Index position) { return {static_cast<int>(position)}; }
+
+void clear(const Tensor& out) { backend_of(out).map({MapOp::kFill}, out, {}, {}); }
 
 // Records an op that is linear in its one input, with its transpose.
 template <class Transpose>
@@ -51,15 +73,25 @@ Var linear(const Var& x, Tensor out, Transpose transpose) {
 
 Var repeat(const Var& x, int axis, Index count) {
   const Along along("repeat", x, axis);
-  Tensor out = x.value().empty_like(along.shape(count));
-  backend_of(out).copy(along.with_extent(count), out, along.strides(count), x.value(), {0, along.extents.inner, 0});
+  Tensor out = along.result(
+      count, [](int) { return only(0); },
+      [&](const Tensor& to) {
+        backend_of(to).copy(along.with_extent(count), to, along.strides(count), x.value(), {0, along.extents.inner, 0});
+      });
   return linear(x, std::move(out), [axis](const Var& u) { return sum(u, axis); });
 }
 
 Var scatter_add(const Var& x, int axis, const std::vector<Index>& indices, Index extent) {
   const Along along("scatter_add", x, axis);
-  Tensor out = filled(x.value(), along.shape(extent), 0);
-  backend_of(out).scatter_add(along.with_extent(extent), indices, out, x.value());
+  const auto sources = [&](int m) {
+    Ids positions = sequence(0, static_cast<int>(indices.size()));
+    std::erase_if(positions, [&](int k) { return indices[k] != m; });
+    return positions;
+  };
+  Tensor out = along.result(extent, sources, [&](const Tensor& to) {
+    clear(to);
+    backend_of(to).scatter_add(along.with_extent(extent), indices, to, x.value());
+  });
   return linear(x, std::move(out), [axis, indices](const Var& u) { return take(u, axis, indices); });
 }
 
@@ -67,7 +99,9 @@ Var scatter_add(const Var& x, int axis, const std::vector<Index>& indices, Index
 
 Var reshape(const Var& x, Shape shape) {
   require(shape.count() == x.value().count(), "[reshape] shape ", x.shape(), " cannot become ", shape);
-  return linear(x, x.value().view(std::move(shape)), [from = x.shape()](const Var& u) { return reshape(u, from); });
+  Trace* trace = Trace::of({&x});
+  return linear(x, trace != nullptr ? trace->view(x, std::move(shape)) : x.value().view(std::move(shape)),
+                [from = x.shape()](const Var& u) { return reshape(u, from); });
 }
 
 Var flatten(const Var& x) {
@@ -100,16 +134,21 @@ Var broadcast(const Var& x, const Shape& shape) {
 
 Var slice(const Var& x, int axis, Index begin, Index end) {
   const Along along("slice", x, axis);
-  const auto [outer, extent, inner] = along.extents;
+  const Index outer = along.extents.outer;
+  const Index extent = along.extents.middle;
+  const Index inner = along.extents.inner;
   require(0 <= begin && begin <= end && end <= extent, "[slice] ", begin, " to ", end, " is outside axis ", axis,
           " of shape ", x.shape());
   Tensor out;
-  if (outer == 1) {
+  if (outer == 1 && Trace::of({&x}) == nullptr) {
     out = x.value().view(along.shape(end - begin), begin * inner);
   } else {
-    out = x.value().empty_like(along.shape(end - begin));
-    backend_of(out).copy({outer, 1, (end - begin) * inner}, out, along.strides(end - begin), x.value(),
-                         along.strides(extent, begin));
+    out = along.result(
+        end - begin, [&](int m) { return only(begin + m); },
+        [&](const Tensor& to) {
+          backend_of(to).copy({outer, 1, (end - begin) * inner}, to, along.strides(end - begin), x.value(),
+                              along.strides(extent, begin));
+        });
   }
   return linear(x, std::move(out),
                 [axis, begin, after = extent - end](const Var& u) { return pad(u, axis, begin, after); });
@@ -119,8 +158,12 @@ Var pad(const Var& x, int axis, Index before, Index after) {
   const Along along("pad", x, axis);
   require(before >= 0 && after >= 0, "[pad] the padding is negative");
   const Index end = before + along.extents.middle;
-  Tensor out = filled(x.value(), along.shape(end + after), 0);
-  along.place(out, before);
+  Tensor out = along.result(
+      end + after, [&](int m) { return m >= before && m < end ? only(m - before) : Ids(); },
+      [&](const Tensor& to) {
+        clear(to);
+        along.place(to, before);
+      });
   return linear(x, std::move(out), [axis, before, end](const Var& u) { return slice(u, axis, before, end); });
 }
 
@@ -138,8 +181,12 @@ Var concat(const Vars& parts, int axis) {
             " differ off axis ", axis);
     bounds.push_back(bounds.back() + along.extents.middle);
   }
-  Tensor out = first.value.empty_like(first.shape(bounds.back()));
-  for (std::size_t i = 0; i < inputs.size(); ++i) Along("concat", inputs[i], axis).place(out, bounds[i]);
+  Trace* trace = nullptr;
+  for (const Var& input : inputs) trace = trace != nullptr ? trace : Trace::of({&input});
+  Tensor out = trace != nullptr ? first.traced(*trace, inputs, bounds.back(), only)
+                                : first.value.empty_like(first.shape(bounds.back()));
+  for (std::size_t i = 0; trace == nullptr && i < inputs.size(); ++i)
+    Along("concat", inputs[i], axis).place(out, bounds[i]);
   return record(std::move(inputs), std::move(out), [axis, bounds](const RuleContext& c) {
     Vars cotangents(c.inputs.size());
     for (std::size_t i = 0; i < cotangents.size(); ++i) {
@@ -155,8 +202,9 @@ Var take(const Var& x, int axis, std::vector<Index> indices) {
   for (const Index index : indices) {
     require(index >= 0 && index < extent, "[take] ", index, " is outside axis ", axis, " of shape ", x.shape());
   }
-  Tensor out = x.value().empty_like(along.shape(std::ssize(indices)));
-  backend_of(out).take(along.extents, indices, out, x.value());
+  Tensor out = along.result(
+      std::ssize(indices), [&](int m) { return only(indices[m]); },
+      [&](const Tensor& to) { backend_of(to).take(along.extents, indices, to, x.value()); });
   return linear(x, std::move(out), [axis, indices = std::move(indices), extent](const Var& u) {
     return scatter_add(u, axis, indices, extent);
   });
@@ -179,8 +227,9 @@ Var difference(const Var& x, int axis, Index lag) {
 
 Var sum(const Var& x, int axis) {
   const Along along("sum", x, axis);
-  Tensor out = x.value().empty_like(along.shape(1));
-  backend_of(out).sum(along.extents, out, x.value());
+  Tensor out = along.result(
+      1, [&](int) { return sequence(0, static_cast<int>(along.extents.middle)); },
+      [&](const Tensor& to) { backend_of(to).sum(along.extents, to, x.value()); });
   return linear(x, std::move(out),
                 [axis, extent = along.extents.middle](const Var& u) { return repeat(u, axis, extent); });
 }
@@ -209,8 +258,10 @@ Var matmul(const Var& a, const Var& b, Product product) {
   require(a.value().rank() == 2 && b.value().rank() == 2 && a.shape()[a_depth] == b.shape()[b_depth],
           "[matmul] shapes ", a.shape(), " and ", b.shape(), " do not multiply");
   const ProductSizes sizes{a.shape()[1 - a_depth], b.shape()[1 - b_depth], a.shape()[a_depth]};
-  Tensor out = a.value().empty_like({sizes.rows, sizes.columns});
-  backend_of(out).matmul(product, sizes, out, a.value(), b.value());
+  Trace* trace = Trace::of({&a, &b});
+  Tensor out =
+      trace != nullptr ? trace->multiply(a, b, product, sizes) : a.value().empty_like({sizes.rows, sizes.columns});
+  if (trace == nullptr) backend_of(out).matmul(product, sizes, out, a.value(), b.value());
   return record({a, b}, std::move(out), [product](const RuleContext& c) {
     const bool flip_a = product.transpose_a;
     const bool flip_b = product.transpose_b;

@@ -184,6 +184,16 @@ Vars sweep_back(const Vars& outputs, const Vars& cotangents, const Vars& inputs,
 
 Var Var::leaf(Tensor value) {
   require(value.defined(), "[leaf] the tensor is undefined");
+  // An op on an untracked operand is where a program's derivatives stop.
+  return TapeMark::source(value.symbol() != nullptr ? reshape(value, value.shape()).value() : std::move(value));
+}
+
+bool Var::is(const Var& other) const {
+  return node_ == other.node_ && output_ == other.output_ && value_.data() == other.value_.data() &&
+         shape() == other.shape();
+}
+
+Var TapeMark::source(Tensor value) {
   return TapeNode::result(std::make_shared<TapeNode>(Vars{}, std::vector{std::move(value)}, nullptr));
 }
 

@@ -28,6 +28,16 @@ Tensor Tensor::borrowed(void* data, Shape shape, DType dtype, DevicePtr device, 
   return result;
 }
 
+Tensor Tensor::traced(Shape shape, DevicePtr device, std::shared_ptr<const Symbol> symbol) {
+  const Index count = shape.count();
+  Tensor result;
+  result.header_ = std::make_shared<Header>(
+      Header{.shape = std::move(shape), .count = count, .device = std::move(device), .symbol = std::move(symbol)});
+  return result;
+}
+
+void Tensor::refuse_numbers() { throw Untraceable("a traced tensor has no numbers to read"); }
+
 const Tensor::Header& Tensor::undefined() {
   static const Header nothing{};
   return nothing;

@@ -76,13 +76,13 @@ struct GpuStepper::Parts {
       const auto [state, condition, starts] = paths.begin(beginning.noise);
       const Var first = paths.solve(state.value(), false, condition, 0, 0, true, {});
       beginning.point = paths.in_data_units(first, first, starts).value();
-      rows = concat({state, filled(state.value(), state.shape(), 0), state, flatten(first),
+      rows = concat({state, state, filled(state.value(), state.shape(), 0), flatten(first),
                      broadcast(starts, {count, channels}), condition},
                     1)
                  .value();
     });
     // Each step reads the rows from where a beginning leaves them, and writes them back there.
-    const Index registers = 3 * model.generator.networks.state();
+    const Index registers = kPathRegisters * model.generator.networks.state();
     stepping.replay = paths.recorder().record(paths.steps(), [&](Index step) {
       const Tensor moving = some_columns(rows, 0, registers).value();
       const Var condition = some_columns(rows, registers + 2 * channels, model.generator.networks.conditions());

@@ -23,10 +23,6 @@ RecordedPaths::RecordedPaths(const Model& model, Index paths, const SampleOption
   require(paths >= 1, "the number of paths must be at least 1, not ", paths);
   require(!draw.antithetic || paths % 2 == 0, "antithetic pairs need an even number of paths, not ", paths);
   check_start(model.conditioning, draw.takes_starts);
-  const Networks& networks = model_.generator.networks;
-  require(std::max(networks.fields.drift.layout().hidden_layers(),
-                   networks.fields.diffusion.layout().hidden_layers()) <= kMaxFusedHiddenLayers,
-          "a GPU's samplers take fields of at most ", kMaxFusedHiddenLayers, " hidden layers");
   if (draw.takes_starts) starts_ = zeros({paths, std::ssize(model.channels)});
 }
 
@@ -63,18 +59,10 @@ RecordedPaths::Beginning RecordedPaths::begin(const Var& supplied) const {
 Var RecordedPaths::solve(const Tensor& start, bool in_place, const Var& condition, Index first, Index end,
                          bool outputs_start, const Var& supplied) {
   const Generator& generator = model_.generator;
-  FusedSolve kernel{.drift = generator.networks.fields.drift.fused(),
-                    .diffusion = generator.networks.fields.diffusion.fused(),
-                    .start = start,
-                    .condition = condition.value(),
-                    .outputs_start = outputs_start,
-                    .points = end - first + (outputs_start ? 1 : 0)};
+  const TimeGrid times({times_.times().begin() + first, times_.times().begin() + std::max(end, first + 1) + 1});
+  Var increments;
+  NoisePlan noise;
   if (first < end) {
-    const TimeGrid times({times_.times().begin() + first, times_.times().begin() + end + 1});
-    std::vector<bool> saved(times.points(), true);
-    saved.front() = outputs_start;
-    kernel.schedule = make_schedule(generator.stepping.solver, times.times(), saved, generator.stepping.clock);
-    Var increments;
     if (supplied.defined()) {
       std::vector<double> spreads;
       for (Index i = 0; i < times.steps(); ++i) spreads.push_back(std::sqrt(times[i + 1] - times[i]));
@@ -83,13 +71,12 @@ Var RecordedPaths::solve(const Tensor& start, bool in_place, const Var& conditio
     } else if (draw_.antithetic || generator.jumps.defined()) {
       increments = paired(motion_.increments(times, {0, draws()}, recorder_->device()), -1);
     } else {
-      kernel.noise = motion_.plan(times).w;
+      noise = motion_.plan(times).w;
     }
-    kernel.increments =
-        (generator.jumps.defined() ? with_jumps(increments.value(), times, generator.jumps) : increments).value();
+    if (generator.jumps.defined()) increments = with_jumps(increments.value(), times, generator.jumps);
   }
-  const FusedNetwork readout = generator.networks.readout.fused();
-  return backend_of(start).solve_forward(kernel, {.readout = &readout, .in_place = in_place}).outputs;
+  return neural_solve(model_).run(start, in_place, condition.value(), increments.value(), std::move(noise), times,
+                                  end - first, outputs_start);
 }
 
 Var RecordedPaths::in_data_units(const Var& points, const Var& first, const Var& starts) const {

@@ -39,7 +39,7 @@ class RecordedPaths {
 
   /// Supplied noise is standard normal, with a row for each path; otherwise it is undefined.
   Beginning begin(const Var& supplied) const;
-  /// Steps [first, end), in the networks' units. `start` is a state, or with `in_place` what ForwardRequest says.
+  /// Steps [first, end), in the networks' units. `start` is a state, or with `in_place` a path's registers.
   Var solve(const Tensor& start, bool in_place, const Var& condition, Index first, Index end, bool outputs_start,
             const Var& supplied);
   /// `first` is [paths, 1, channels], the first point of the paths that `points` belong to.

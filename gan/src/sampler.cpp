@@ -16,13 +16,8 @@ namespace {
 
 constexpr Index kRows = HostSolver::kMaxRows;
 
-HostSolver solver_for(const Networks& networks) {
-  return {networks.initial.fused(), networks.fields.drift.fused(), networks.fields.diffusion.fused(),
-          networks.readout.fused()};
-}
-
 void draw_path(std::span<const NoiseTerm> steps, std::uint64_t path, bool antithetic, Index channels, float* out) {
-  HostSolver::draw(steps, antithetic ? path / 2 : path, 1, channels, out);
+  draw_on_host(steps, antithetic ? path / 2 : path, 1, channels, out);
   if (antithetic && path % 2 == 1) std::transform(out, out + std::ssize(steps) * channels, out, std::negate());
 }
 
@@ -38,25 +33,20 @@ Sampler::Sampler(const Model& model, Index points)
       state_(model.generator.networks.state()),
       initial_noise_(model.generator.initial_noise_size()),
       step_noise_(model.generator.step_noise_size()),
-      solver_(solver_for(model.generator.networks)) {
-  const Stepping& stepping = model.generator.stepping;
+      solver_(model.generator.networks.initial, neural_solve(model), sampled_times(model, points),
+              conditioning_.context == 0) {
   const std::vector<double> times = sampled_times(model, points).times();
   for (Index i = 1; i < std::ssize(times); ++i) {
     spreads_.push_back(static_cast<float>(std::sqrt(lengths_.emplace_back(times[i] - times[i - 1]))));
-    std::ranges::copy(narrowed(make_schedule(stepping.solver, {times[i - 1], times[i]}, {false, true}, stepping.clock)),
-                      std::back_inserter(step_schedules_));
     terms_.push_back({split_seed(split_seed(terms_seed_, kBrownianNoise), i - 1), spreads_.back()});
   }
-  std::vector<bool> saved(times.size(), true);
-  saved.front() = conditioning_.context == 0;
-  whole_schedule_ = narrowed(make_schedule(stepping.solver, times, saved, stepping.clock));
   features_.resize(conditioning_.size());
   encoded_.resize(conditioning_.size());
   labels_.resize(kRows);
   inputs_.resize(kRows * (initial_noise_ + condition_size_));
   conditions_.resize(kRows * condition_size_);
   increments_.resize(kRows * steps() * step_noise_);
-  registers_.resize(kRows * 3 * state_);
+  registers_.resize(kRows * kPathRegisters * state_);
   anchors_.resize(kRows * channels_.size());
   starts_.resize(channels_.size());
 }
@@ -111,8 +101,7 @@ void Sampler::begin_rows(const Draw& draw, Index first, Index rows, Index noise_
     set_condition(row, labels_[row], encoded_);
     std::copy_n(conditions_.begin() + row * conditions, conditions, input + initial_noise_);
   }
-  solver_.start(rows, inputs_.data(), registers_.data());
-  solver_.run({rows, {}, 0, 1, true, conditions_.data(), nullptr, registers_.data(), anchors_.data()});
+  solver_.start(rows, inputs_.data(), registers_.data(), anchors_.data());
 }
 
 void Sampler::to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const {
@@ -144,8 +133,7 @@ void Sampler::sample(const Draw& draw, std::span<float> out) {
       }
     }
     add_jumps(rows, 0, steps);
-    solver_.run({rows, whole_schedule_, steps, points(), points() > steps, conditions_.data(), increments_.data(),
-                 registers_.data(), &out[first * size]});
+    solver_.run(rows, conditions_.data(), increments_.data(), registers_.data(), &out[first * size]);
     for (Index path = first; path < first + rows; ++path) {
       set_starts(draw, path, starts_);
       to_data(out.subspan(path * size, size), std::span(anchors_).subspan((path - first) * channels()), starts_);
@@ -155,7 +143,7 @@ void Sampler::sample(const Draw& draw, std::span<float> out) {
 
 PathState Sampler::make_state() const {
   return {.point = -1,
-          .registers = std::vector<float>(3 * state_),
+          .registers = std::vector<float>(kPathRegisters * state_),
           .anchors = std::vector<float>(channels()),
           .starts = starts_,
           .conditions = encoded_};
@@ -174,7 +162,7 @@ void Sampler::begin(const Draw& draw, PathState& state, std::span<float> point) 
   state.antithetic = draw.antithetic;
   state.label = labels_[0];
   state.point = 0;
-  std::copy_n(registers_.begin(), 3 * state_, state.registers.begin());
+  std::copy_n(registers_.begin(), kPathRegisters * state_, state.registers.begin());
   std::ranges::copy(point, state.anchors.begin());
   to_data(point, state.anchors, state.starts);
 }
@@ -190,14 +178,12 @@ void Sampler::step(PathState& state, std::span<float> point, std::span<const flo
   std::ranges::transform(noise, increments_.begin(), [&](float normal) { return term.scale * normal; });
   add_jumps(1, state.point, 1);
   set_condition(0, state.label, state.conditions);
-  const std::size_t stages = step_schedules_.size() / spreads_.size();
-  solver_.run({1, std::span(step_schedules_).subspan(state.point++ * stages, stages), 1, 1, false, conditions_.data(),
-               increments_.data(), state.registers.data(), point.data()});
+  solver_.step(state.point++, conditions_.data(), increments_.data(), state.registers.data(), point.data());
   to_data(point, state.anchors, state.starts);
 }
 
 bool Sampler::fits(const PathState& state) const {
-  return std::ssize(state.registers) == 3 * state_ && state.anchors.size() == channels_.size() &&
+  return std::ssize(state.registers) == kPathRegisters * state_ && state.anchors.size() == channels_.size() &&
          state.starts.size() == channels_.size() && state.conditions.size() == encoded_.size();
 }
 

@@ -78,6 +78,11 @@ TimeGrid sampled_times(const Model& model, Index points) {
   return TimeGrid(std::move(times));
 }
 
+NeuralSolve neural_solve(const Model& model) {
+  const auto& [networks, stepping, jumps] = model.generator;
+  return {networks.fields, networks.readout, stepping.solver, stepping.clock};
+}
+
 Var without_history(const Model& model, const Var& paths) {
   return model.conditioning.context > 0 ? slice(paths, 1, 1, paths.shape()[1]) : paths;
 }

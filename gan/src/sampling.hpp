@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <fusde/gan/model.hpp>
+#include <fusde/sde/neural_scan.hpp>
 
 namespace fusde {
 
@@ -24,6 +25,8 @@ void check_start(const Conditioning& conditioning, bool given);
 /// The model times of a path of `points` points, with a forecast's start before them. Past the trained horizon they go
 /// on in steps of the last length.
 TimeGrid sampled_times(const Model& model, Index points);
+
+NeuralSolve neural_solve(const Model& model);
 
 /// A forecast is generated from its history's last point, which is not part of it.
 Var without_history(const Model& model, const Var& paths);

@@ -16,7 +16,8 @@ Var end_state(Problem problem, const Var& from) {
   problem.start = from;
   problem.saved.assign(problem.saved.size(), false);
   problem.saved.back() = true;
-  return flatten(integrate(problem).outputs.detached());
+  problem.wants_end = true;
+  return integrate(problem).end.detached();
 }
 
 // Over the paths, the largest root mean square error in units of the tolerance.

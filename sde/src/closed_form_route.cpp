@@ -15,12 +15,17 @@ void run(const Problem& problem, ClosedFormJob job) {
   const ClosedForm& form = *problem.equation.closed_form;
   const Tensor& start = problem.start.value();
   Backend& backend = backend_of(start);
-  const std::vector<Evaluation<float>> schedule = narrowed(problem.schedule());
-  const Buffer uploaded = Buffer::copy_of<Evaluation<float>>(backend, schedule);
+  std::vector<ClosedFormStep> schedule;
+  for (int step = 0, point = problem.saved.front() ? 1 : 0; step < problem.steps(); ++step) {
+    schedule.push_back({static_cast<float>(problem.clock(problem.times[step])),
+                        static_cast<float>(problem.times[step + 1] - problem.times[step]),
+                        problem.saved[step + 1] ? point++ : -1});
+  }
+  const Buffer uploaded = Buffer::copy_of<ClosedFormStep>(backend, schedule);
   job.solver = problem.solver;
+  job.traits = traits_of(problem.solver);
   job.clock_rate = static_cast<float>(problem.clock.rate);
-  job.schedule = uploaded.as<Evaluation<float>>();
-  job.evaluations = std::ssize(schedule);
+  job.schedule = uploaded.as<ClosedFormStep>();
   job.steps = problem.steps();
   job.points = problem.points();
   job.outputs_start = problem.saved.front();
@@ -42,7 +47,7 @@ void run(const Problem& problem, ClosedFormJob job) {
     part.area = drivers.area.value().data<float>();
     const auto skip = [&](auto*& rows, Index size) { rows = rows != nullptr ? rows + first * size : nullptr; };
     skip(part.start, form.state);
-    skip(part.last_probe, form.state);
+    skip(part.ends, 2 * form.state);
     skip(part.outputs, job.points * form.state);
     skip(part.cotangent, job.points * form.state);
     skip(part.gradients, form.state + form.parameters.value().count());
@@ -59,7 +64,7 @@ Vars backward(const Problem& problem, const RuleContext& context) {
     Problem twin = problem;
     twin.start = context.inputs[0].tracked() ? reshape(context.inputs[0], problem.start.shape())
                                              : Var::leaf(problem.start.value());
-    return partial_vjp({solve_unfused(twin, false).outputs}, {cotangent},
+    return partial_vjp({solve_unfused(twin).outputs}, {cotangent},
                        parameters.tracked() ? Vars{twin.start, parameters} : Vars{twin.start},
                        Gradient::kDifferentiable);
   }
@@ -74,14 +79,15 @@ Vars backward(const Problem& problem, const RuleContext& context) {
 
 bool can_fuse_closed_form(const Problem& problem) {
   const ClosedForm* form = problem.equation.closed_form.get();
-  if (form == nullptr || problem.route != Route::kFused || problem.carries_probe) return false;
+  if (form == nullptr || problem.route != Route::kFused || problem.carries_probe || problem.path_times != nullptr)
+    return false;
   const std::string device = problem.start.value().device()->name();
   const auto& [w, h, area] = problem.supplied;
   return (device == "cpu" || (device == "cuda" && form->on_gpu != nullptr)) &&
          problem.start.value().dtype() == DType::kFloat32 && !w.tracked() && !h.tracked() && !area.tracked();
 }
 
-Trajectory solve_closed_form(Problem problem, bool with_ends) {
+Trajectory solve_closed_form(Problem problem) {
   // Drawing is a large part of the work, so noise that is small enough is kept for the gradient.
   constexpr Index kKeptValues = Index{1} << 23;
   const bool tracked = problem.start.tracked() || problem.equation.closed_form->parameters.tracked();
@@ -89,16 +95,16 @@ Trajectory solve_closed_form(Problem problem, bool with_ends) {
     problem.supplied = problem.increments();
   const Tensor& start = problem.start.value();
   const Tensor outputs = start.empty_like({problem.batch(), problem.points(), problem.state()});
-  const Tensor probe = with_ends ? start.empty_like({problem.batch(), 1, problem.state()}) : Tensor();
-  run(problem, {.outputs = outputs.data<float>(), .last_probe = probe.data<float>()});
+  const Tensor ends = problem.is_reversible() ? start.empty_like({problem.batch(), 2 * problem.state()}) : Tensor();
+  run(problem, {.outputs = outputs.data<float>(), .ends = ends.data<float>()});
   Trajectory result{record({problem.start, problem.equation.closed_form->parameters}, outputs,
                            [kept = std::make_shared<const Problem>(problem)](const RuleContext& context) {
                              return backward(*kept, context);
                            })};
-  if (with_ends)
-    result.ends = concat({slice(outputs, 1, problem.points() - 1, problem.points()), probe}, 0)
-                      .value()
-                      .view({2, problem.batch(), problem.state()});
+  if (!ends.defined()) return result;
+  result.end = concat(
+      {flatten(slice(outputs, 1, problem.points() - 1, problem.points())), slice(ends, 1, 0, problem.state())}, 1);
+  result.travel = sum(slice(ends, 1, problem.state(), 2 * problem.state()), 1);
   return result;
 }
 

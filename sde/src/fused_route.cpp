@@ -1,117 +1,181 @@
-// Puts the fused kernels on the tape: the solve is one node, and its backward pass is another.
+// Binds a problem's steps and tensors to its scan.
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include <fusde/autodiff/ops.hpp>
+#include <fusde/autodiff/scan_op.hpp>
+#include <fusde/core/error.hpp>
 
 #include "problem.hpp"
+#include "solve_scan.hpp"
 
 namespace fusde {
 namespace {
 
-// The problem is kept for its twin.
-struct Recorded {
-  FusedSolve kernel;
-  Problem problem;
+// An adjoint takes the steps backwards, and lists each by its forward number.
+class FusedSolve {
+ public:
+  FusedSolve(const Problem& problem, bool adjoint)
+      : problem_(problem),
+        fields_(*problem.equation.traced),
+        step_(problem.step_program(adjoint)),
+        recipe{&step_, static_cast<int>(problem.state())},
+        itinerary{.batch = problem.batch(), .first_path = problem.first_path},
+        ports(kSolvePorts) {
+    for (const auto& [program, inputs] : fields_.branches) {
+      recipe.branches.push_back({program});
+      for (const auto& [value, rows] : inputs) {
+        recipe.branches.back().tables.push_back(!rows.empty());
+        ports.push_back(value);
+      }
+    }
+    bind_clock();
+    bind_noise();
+    list_iterations();
+  }
+
+ private:
+  std::pair<Index, Index> ends_of(Index step) const {
+    return step_.kind.adjoint ? std::pair(step + 1, step) : std::pair(step, step + 1);
+  }
+
+  void bind_clock() {
+    recipe.clock_by_path = problem_.path_times != nullptr;
+    const Index paths = recipe.clock_by_path ? problem_.batch() : 1;
+    std::vector<float> rows;
+    rows.reserve(paths * problem_.steps() * (step_.fractions.size() + step_.powers.size()));
+    for (Index path = 0; path < paths; ++path) {
+      for (Index step = 0; step < problem_.steps(); ++step) {
+        const auto [from, to] = ends_of(step);
+        add_clock_row(step_, problem_.clock, problem_.time(from, path), problem_.time(to, path), rows);
+      }
+    }
+    const Tensor clock = problem_.start.value().empty_like({std::ssize(rows)});
+    clock.device()->upload(clock.data(), std::as_bytes(std::span(rows)));
+    ports[kClockPort] = clock;
+  }
+
+  // The kernels draw independent channels, without the full area.
+  void bind_noise() {
+    const BrownianPlan& noise = problem_.noise;
+    if (problem_.channels() == 0) return;
+    recipe.draws_noise = !problem_.supplied.w.defined() && noise.mixing.empty() && noise.levy_area < LevyArea::kDavie;
+    if (recipe.draws_noise) {
+      itinerary.noise[0] = noise.w;
+      if (noise.levy_area == LevyArea::kSpaceTime) itinerary.noise[1] = noise.h;
+      return;
+    }
+    const auto [w, h, area] = problem_.increments();
+    ports[kIncrementPort] = w;
+    ports[kSpaceTimePort] = h;
+    ports[kAreaPort] = area;
+  }
+
+  int* add_iteration(int phase, Index row) {
+    std::vector<int>& iterations = itinerary.iterations;
+    iterations.resize(iterations.size() + width_);
+    int* entry = &iterations[iterations.size() - width_];
+    entry[0] = phase;
+    entry[1] = static_cast<int>(row);
+    return entry;
+  }
+
+  // Lists the rows of the step's tables, and gives its phase.
+  int describe_step(Index step, int* columns) {
+    const auto [from, to] = ends_of(step);
+    choice_.assign(step_.fractions.size(), 0);
+    for (int stage = 0; !fields_.times.empty() && stage < std::ssize(choice_); ++stage) {
+      const double time = step_.time(stage, problem_.times[from], problem_.times[to]);
+      const Index at = std::ranges::lower_bound(fields_.times, time) - fields_.times.begin();
+      require(at < std::ssize(fields_.times) && fields_.times[at] == time, "[solve] the fields were not traced at ",
+              time);
+      choice_[stage] = fields_.branch_at[at];
+      int* column = columns + recipe.table_column(stage, 0);
+      for (const auto& [value, rows] : fields_.branches[choice_[stage]].inputs) {
+        if (!rows.empty()) *column++ = rows[at];
+      }
+    }
+    const auto index = static_cast<int>(std::ranges::find(recipe.choices, choice_) - recipe.choices.begin());
+    if (index == std::ssize(recipe.choices)) recipe.choices.push_back(choice_);
+    return kSolvePhases + index;
+  }
+
+  void list_iterations() {
+    const bool adjoint = step_.kind.adjoint;
+    const Index steps = problem_.steps();
+    Index point = adjoint ? problem_.points() - 1 : 0;
+    const auto visit = [&](Index time) {
+      if (problem_.saved[time]) add_iteration(kAtPoint, adjoint ? point-- : point++);
+    };
+    width_ = 1 + recipe.columns();
+    itinerary.iterations.reserve((2 * steps + 3) * width_);
+    if (!adjoint) describe_step(0, add_iteration(kBeginning, 0) + 1);
+    visit(adjoint ? steps : 0);
+    for (Index taken = 0; taken < steps; ++taken) {
+      const Index step = adjoint ? steps - 1 - taken : taken;
+      int* entry = add_iteration(kSolvePhases, step);
+      if (!fields_.times.empty() || taken == 0) entry[0] = describe_step(step, entry + 1);
+      visit(ends_of(step).second);
+    }
+    add_iteration(kEnding, 0);
+  }
+
+  const Problem& problem_;
+  const TracedFields& fields_;
+  const StepProgram& step_;
+  Ids choice_;
+  int width_ = 0;
+
+ public:
+  ScanRecipe recipe;
+  Itinerary itinerary;
+  Vars ports;
 };
-using SharedSolve = std::shared_ptr<const Recorded>;
-
-// The inputs of both nodes. Only the backward node has the last, and its outputs are the gradients of the others.
-enum Input { kDrift, kDiffusion, kStart, kIncrements, kCotangent };
-
-GradientRequest request_for(const RuleContext& context) {
-  return {context.needed[kDrift] || context.needed[kDiffusion], context.needed[kIncrements]};
-}
-
-std::vector<Tensor> listed(const SolveGradients& gradients) {
-  return {gradients.drift, gradients.diffusion, gradients.start, gradients.increments};
-}
-
-// Differentiates the backward pass by rebuilding it from tape ops, on fresh nodes that stand for its inputs.
-Vars differentiate_twin(Problem twin, const RuleContext& context, Gradient kind) {
-  Vars stand_ins;
-  for (const Var& input : context.inputs) {
-    if (input.defined())
-      stand_ins.push_back(input.tracked() ? reshape(input, input.shape()) : Var::leaf(input.value()));
-  }
-  const bool has_increments = context.inputs[kIncrements].defined();
-  twin.equation.drift = twin.equation.drift.network->with_parameters(stand_ins[kDrift]);
-  twin.equation.diffusion = twin.equation.diffusion.network->with_parameters(stand_ins[kDiffusion]);
-  twin.start = stand_ins[kStart];
-  if (has_increments) twin.supplied.w = stand_ins[kIncrements];
-  Vars gradients = vjp({solve_unfused(twin, false).outputs}, {stand_ins.back()},
-                       {stand_ins.begin(), stand_ins.end() - 1}, Gradient::kDifferentiable);
-  gradients.resize(context.cotangents.size());
-  Vars cotangents = vjp(gradients, context.cotangents, stand_ins, kind);
-  if (!has_increments) cotangents.insert(cotangents.begin() + kIncrements, Var());
-  return cotangents;
-}
-
-// The backward pass is the gradient of a scalar, so its Jacobian is symmetric: the cotangents of its outputs can be
-// run through it as tangents of its inputs.
-Vars double_backward(const Recorded& recorded, const RuleContext& context) {
-  const FusedSolve& solve = recorded.kernel;
-  const Vars& u = context.cotangents;
-  if (std::ranges::any_of(context.inputs, &Var::tracked)) {
-    return differentiate_twin(recorded.problem, context, Gradient::kDifferentiable);
-  }
-  if (u[kDrift].defined() || u[kDiffusion].defined())
-    return differentiate_twin(recorded.problem, context, Gradient::kConstant);
-
-  const SolveTangents tangents{u[kStart].defined() ? u[kStart].value() : filled(solve.start, solve.start.shape(), 0),
-                               u[kIncrements].value()};
-  const DualResult result =
-      backend_of(solve.start).solve_dual(solve, tangents, context.inputs[kCotangent].value(), request_for(context));
-  std::vector<Tensor> cotangents = listed(result.gradients);
-  cotangents.push_back(result.outputs);
-  return {cotangents.begin(), cotangents.end()};
-}
-
-Vars backward(const SharedSolve& solve, const Tensor& checkpoints, const RuleContext& context) {
-  const Var& cotangent = context.cotangents[0];
-  const SolveGradients gradients =
-      backend_of(checkpoints).solve_backward(solve->kernel, checkpoints, cotangent.value(), request_for(context));
-  Vars inputs = context.inputs;
-  inputs.push_back(cotangent);
-  return record(std::move(inputs), listed(gradients),
-                [solve](const RuleContext& outer) { return double_backward(*solve, outer); });
-}
 
 }  // namespace
 
-bool can_fuse_networks(const Problem& problem) {
-  const auto fits = [](const Field& field) {
-    return field.network && field.network->layout().hidden_layers() <= kMaxFusedHiddenLayers;
-  };
-  return problem.route == Route::kFused && fits(problem.equation.drift) && fits(problem.equation.diffusion) &&
-         (problem.equation.noise != Noise::kDiagonal || problem.state() == 1) &&
-         traits_of(problem.solver).stage_count > 0 && problem.start.value().dtype() == DType::kFloat32 &&
-         !problem.condition.tracked();
+Trajectory solve_fused(const Problem& problem, const FusedOptions& options) {
+  FusedSolve solve(problem, false);
+  ScanRecipe& recipe = solve.recipe;
+  Vars& ports = solve.ports;
+  const Tensor& like = problem.start.value();
+  const Index batch = problem.batch();
+  recipe.start_parts = problem.carries_probe ? 2 : 1;
+  recipe.end_parts = problem.is_reversible() ? 2 : problem.wants_end ? 1 : 0;
+  recipe.gives_travel = problem.is_reversible();
+  recipe.time_first = options.time_first;
+  ports[kStartPort] = problem.start;
+  if (options.readout != nullptr) {
+    recipe.readout = options.readout->layout();
+    ports[kReadoutPort] = options.readout->parameters();
+  }
+  const Index size = recipe.readout ? recipe.readout->outputs() : problem.state();
+  ports[kOutputPort] =
+      like.empty_like(options.time_first ? Shape{problem.points(), batch, size} : Shape{batch, problem.points(), size});
+  if (recipe.end_parts > 0) ports[kEndPort] = like.empty_like({batch, recipe.end_parts * problem.state()});
+  if (recipe.gives_travel) ports[kTravelPort] = like.empty_like({batch, 1});
+  const Vars written =
+      run_scan(solve_scan(std::move(recipe)), std::move(solve.itinerary), std::move(ports), options.spare_bytes);
+  return {written[kOutputPort], written[kEndPort], written[kTravelPort].detached()};
 }
 
-Trajectory solve_fused(const Problem& problem, const Mlp* readout, bool with_ends) {
-  const Mlp& drift = *problem.equation.drift.network;
-  const Mlp& diffusion = *problem.equation.diffusion.network;
-  // The kernels draw independent channels only.
-  const Var increments = problem.noise.mixing.empty() ? problem.supplied.w : problem.increments().w;
-  Vars inputs{drift.parameters(), diffusion.parameters(), problem.start, increments};
-  const bool tracked = std::ranges::any_of(inputs, &Var::tracked);
-  FusedSolve kernel{drift.fused(),         diffusion.fused(), problem.start.value(), problem.condition.value(),
-                    increments.value(),    problem.noise.w,   problem.first_path,    problem.schedule(),
-                    problem.saved.front(), problem.points(),  problem.carries_probe, problem.spare_bytes};
-  const FusedNetwork fused_readout = readout != nullptr ? readout->fused() : FusedNetwork();
-  const ForwardResult result =
-      backend_of(kernel.start)
-          .solve_forward(kernel, {readout != nullptr ? &fused_readout : nullptr, tracked, with_ends});
-  if (!tracked) return {result.outputs, result.ends};
-
-  Recorded recorded{std::move(kernel), problem};
-  recorded.problem.start = {};
-  recorded.problem.supplied = {};
-  const Rule rule = [solve = std::make_shared<const Recorded>(std::move(recorded)), checkpoints = result.checkpoints](
-                        const RuleContext& context) { return backward(solve, checkpoints, context); };
-  return {record(std::move(inputs), result.outputs, rule), result.ends};
+Vars fused_adjoint(const Problem& problem, const Var& states, const Var& cotangents, bool time_first) {
+  FusedSolve solve(problem, true);
+  const Tensor& like = states.value();
+  solve.recipe.end_parts = 1;
+  solve.recipe.time_first = time_first;
+  solve.ports[kStatesPort] = states.detached();
+  solve.ports[kOutputPort] = cotangents.detached();
+  solve.ports[kEndPort] = like.empty_like({problem.batch(), problem.state()});
+  std::vector<Tensor> tensors;
+  for (const Var& port : solve.ports) tensors.push_back(port.value());
+  Vars gradients{solve.ports[kEndPort]};
+  for (const Var& port : solve.ports) {
+    solve.recipe.gradients.push_back(port.tracked());
+    tensors.push_back(port.tracked() ? gradients.emplace_back(filled(like, port.shape(), 0)).value() : Tensor());
+  }
+  backend_of(like).scan(*solve_scan(std::move(solve.recipe)), solve.itinerary, tensors);
+  return gradients;
 }
 
 }  // namespace fusde

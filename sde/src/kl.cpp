@@ -38,7 +38,7 @@ Var squared_control(const Var& g, const Var& gap) {
 // Diagonal noise has a channel for each state, so the integral needs one too, which stays still.
 Control with_idle_channel(const Control& control, const Var& start, const TimeGrid& times,
                           const SolveOptions& options) {
-  require(!options.adaptive && !control.path,
+  require(!options.adaptive && !options.steps && !control.path,
           "[solve_with_kl] diagonal noise needs fixed steps, and Brownian increments");
   const Increments given =
       control.motion == nullptr
@@ -54,26 +54,41 @@ Control with_idle_channel(const Control& control, const Var& start, const TimeGr
 KlSolution solve_with_kl(const Equation& posterior, const Field& prior_drift, const Var& start, const TimeGrid& times,
                          const Control& control, SolveOptions options) {
   require(start.shape().size() == 2, "[solve_with_kl] the start must be [batch, state], not ", start.shape());
-  require(options.save == Save::kEveryPoint && !options.readout,
-          "[solve_with_kl] it saves every point, with no readout");
+  require(options.save == Save::kEveryPoint && !options.readout && !options.time_first,
+          "[solve_with_kl] it saves every point, by path, with no readout");
   const Index state = start.shape()[1];
   const bool diagonal = posterior.noise == Noise::kDiagonal;
   const Var condition = std::exchange(options.condition, {});
-  const auto drift = [=](double t, const Var& both) {
+  // With correlation L L^T, the noise is L times independent noise.
+  const Index channels = control.motion != nullptr ? control.motion->channels() : 0;
+  const Var mixing = channels > 0 && !control.motion->mixing().empty()
+                         ? start.value().holding({channels, channels}, control.motion->mixing())
+                         : Tensor();
+  const auto squared = [=](const Var& g, const Var& gap) {
+    if (!mixing.defined()) return diagonal ? sum(square(gap / g), 1) : squared_control(g, gap);
+    const Index batch = gap.shape()[0];
+    return squared_control(
+        diagonal ? reshape(g, {batch, state, 1}) * mixing : matmul(reshape(g, {batch * state, channels}), mixing), gap);
+  };
+  const auto drift = [=](const auto& t, const Var& both) {
     const Var x = slice(both, 1, 0, state);
     const Var f = posterior.drift(t, x, condition);
     const Var gap = f - prior_drift(t, x, condition);
-    const Var g = posterior.diffusion(t, x, condition);
-    return concat({f, 0.5 * (diagonal ? sum(square(gap / g), 1) : squared_control(g, gap))}, 1);
+    return concat({f, 0.5 * squared(posterior.diffusion(t, x, condition), gap)}, 1);
   };
-  const auto diffusion = [=](double t, const Var& both) {
+  const auto diffusion = [=](const auto& t, const Var& both) {
     const Var g = flatten(posterior.diffusion(t, slice(both, 1, 0, state), condition));
     return pad(g, 1, 0, g.shape()[1] / state);
   };
-  const Var both = solve({drift, diffusion, posterior.noise, posterior.calculus}, pad(start, 1, 0, 1), times,
-                         diagonal ? with_idle_channel(control, start, times, options) : control, options)
-                       .values;
-  return {slice(both, 2, 0, state), flatten(difference(slice(both, 2, state, state + 1), 1))};
+  Equation joint{drift, diffusion, posterior.noise, posterior.calculus};
+  if (!posterior.drift.function && !posterior.diffusion.function && !prior_drift.function) {
+    joint.drift = [=](const Var& t, const Var& both) { return drift(t, both); };
+    joint.diffusion = [=](const Var& t, const Var& both) { return diffusion(t, both); };
+  }
+  const Solution solution = solve(joint, pad(start, 1, 0, 1), times,
+                                  diagonal ? with_idle_channel(control, start, times, options) : control, options);
+  const Var& both = solution.values;
+  return {slice(both, 2, 0, state), flatten(difference(slice(both, 2, state, state + 1), 1)), solution.route};
 }
 
 }  // namespace fusde

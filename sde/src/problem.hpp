@@ -1,14 +1,18 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include <fusde/sde/solve.hpp>
+#include <fusde/sde/traced_fields.hpp>
 
 namespace fusde {
 
+inline constexpr Index kSweepSteps = 50;  ///< Of one stretch, where memory is to be constant.
+
 /// A solve whose sizes have been checked and whose steps are settled.
 struct Problem {
-  Equation equation;
+  Equation equation;  ///< Its fields have been traced, if they can be fused.
   Var start;
   Var condition;
   Increments supplied;  ///< Undefined to draw them from `noise`.
@@ -19,16 +23,22 @@ struct Problem {
   Route route;
   std::vector<double> times;
   std::vector<bool> saved;     ///< For each time.
-  bool carries_probe = false;  ///< As in FusedSolve.
-  Index spare_bytes = 0;       ///< As in FusedSolve.
+  bool carries_probe = false;  ///< Each row of the start is a state and then a probe, as is each row of the end.
+  bool wants_end = false;
+  bool smooth = false;  ///< As in Control.
+  /// Each path's own times. `times` then holds positions in these.
+  std::shared_ptr<const std::vector<std::vector<double>>> path_times;
 
   Index batch() const { return start.shape()[0]; }
   Index state() const { return start.shape()[1] / (carries_probe ? 2 : 1); }
   Index steps() const { return std::ssize(times) - 1; }
   Index channels() const { return supplied.w.defined() ? supplied.w.shape()[2] : noise.channels; }
   Index points() const;
+  bool is_reversible() const { return traits_of(solver).first_same_as_last; }
+  const StepProgram& step_program(bool adjoint = false) const;
+  /// Position `index` of `times`, for one path.
+  double time(Index index, Index path) const;
 
-  std::vector<Evaluation<double>> schedule() const { return make_schedule(solver, times, saved, clock); }
   Increments increments() const;
   /// Steps [first, end) from another start, saving the last of them and not the start. With `undo`, it runs backwards.
   Problem part(Index first, Index end, Var from, bool undo = false) const;
@@ -36,24 +46,37 @@ struct Problem {
 
 struct Trajectory {
   Var outputs;  ///< [batch, points, size]
-  Tensor ends;  ///< [2, batch, state], the last state and the last probe, if asked for.
+  Var end;      ///< If it is wanted or the solver is reversible: the last state, and for such a solver the probe too.
+  Var travel;   ///< [batch, 1], for a reversible solver: the sum of the squared changes.
   Route route = Route::kFused;
 };
 
 /// By the best route that the problem allows.
-Trajectory integrate(const Problem& problem, bool with_ends = false);
-bool can_fuse_networks(const Problem& problem);
+Trajectory integrate(const Problem& problem);
 bool can_fuse_closed_form(const Problem& problem);
+/// For the problem's steps and, with `adjoint`, for its adjoint's. Null if the fields cannot be fused.
+std::shared_ptr<const TracedFields> trace_fields(const Problem& problem, const StepProgram* adjoint = nullptr);
 
-Trajectory solve_unfused(const Problem& problem, bool with_ends);
-/// A readout is for solves that nothing will differentiate.
-Trajectory solve_fused(const Problem& problem, const Mlp* readout, bool with_ends);
-Trajectory solve_closed_form(Problem problem, bool with_ends);
+struct FusedOptions {
+  const Mlp* readout = nullptr;
+  bool time_first = false;
+  Index spare_bytes = 0;
+};
+
+Trajectory solve_unfused(const Problem& problem);
+Trajectory solve_fused(const Problem& problem, const FusedOptions& options = {});
+Trajectory solve_closed_form(Problem problem);
 /// In stretches of `length` steps, so that only one stretch's intermediate values are ever kept.
 Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length);
 
-/// `f dt + g dz` on the tape, with `dz` as [batch, channels].
-Var field_change(const Problem& problem, double time, const Var& state, double dt, const Var& dz);
+/// The solver of the continuous adjoint, for a solve by `problem.solver`.
+Solver adjoint_solver(const Problem& problem);
+
+/// Solves the adjoint equation by `problem.solver`, backwards over the problem's steps. `states` and `cotangents` have
+/// the saved points. Gives the gradient in the start, in the increments if they are tracked, and in `wanted`: the
+/// traced inputs that are tracked, or on the tape any variables.
+Vars fused_adjoint(const Problem& problem, const Var& states, const Var& cotangents, bool time_first);
+Vars unfused_adjoint(const Problem& problem, const Var& states, const Var& cotangents, const Vars& wanted);
 
 /// Over all elements. Waits for the device.
 double norm(const Var& x);

@@ -1,7 +1,8 @@
 // Gradients in bounded memory. The solve is one tape node, whose rules solve a stretch of steps again, differentiate
-// that stretch and let it go. Each stretch takes the best route, so with MLP fields every pass is a fused kernel.
+// that stretch and let it go. Each stretch takes the best route, so with fused fields every pass is a kernel.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -42,7 +43,6 @@ class Segments {
   }
 
   Index count() const { return ceil_div(problem_.steps(), length_); }
-  const Var& last_state() const { return last_state_; }
 
   // The outputs after the start. Finds the tracked variables that the fields use.
   Trajectory forward(Vars& captured) {
@@ -53,11 +53,12 @@ class Segments {
       const TapeMark mark;
       const Trajectory part = integrate(problem_.part(first(k), end(k), last_state_));
       mark.collect_inputs({part.outputs}, captured);
-      const auto [outputs, next] = divide(part.outputs.detached(), points(k));
-      place(result.outputs.value(), first_points_[k], outputs);
-      last_state_ = clone(next.value());
+      place(result.outputs.value(), first_points_[k], slice(part.outputs.detached(), 1, 0, points(k)));
+      last_state_ = part.end.detached();
+      result.travel = result.travel.defined() ? result.travel + part.travel : part.travel;
       result.route = part.route;
     }
+    result.end = last_state_;
     captured_ = captured;
     outputs_ = result.outputs;
     return result;
@@ -111,36 +112,22 @@ class Segments {
     return results;
   }
 
-  // The midpoint rule, backwards, on the state together with its adjoint.
   Vars continuous_adjoint(const std::vector<bool>& needed, const Var& cotangent) const {
-    Sweep sweep(*this, needed, {});
-    Var state;
-    Var adjoint = filled(cotangent.value(), {problem_.batch(), problem_.state()}, 0);
-    Index point = first_points_.back();
-    const auto at_point = [&](const Var& all) { return flatten(slice(all, 1, point, point + 1)); };
-    for (Index step = problem_.steps(); step-- > 0;) {
-      if (problem_.saved[step + 1]) {
-        --point;
-        state = at_point(outputs_);
-        adjoint = adjoint + at_point(cotangent);
-      }
-      const double dt = problem_.times[step + 1] - problem_.times[step];
-      const Var dz = Var::leaf(flatten(problem_.part(step, step + 1, problem_.start).increments().w).value());
-      const auto pull = [&](double time, const Var& x, const Var& a, bool with_parameters) {
-        const Var at = Var::leaf(x.value());
-        const Var change = field_change(problem_, time, at, dt, dz);
-        return std::pair(change.detached(),
-                         partial_vjp({change}, {a}, with_parameters ? sweep.inputs_with(at, dz) : Vars{at}));
-      };
-      const auto [change, slopes] = pull(problem_.times[step + 1], state, adjoint, false);
-      const auto [middle_change, gradients] = pull(problem_.times[step + 1] - dt / 2, combine(1, state, -0.5, change),
-                                                   combine(1, adjoint, 0.5, slopes[0]), true);
-      state = state - middle_change;
-      adjoint = adjoint + gradients[0];
-      sweep.add(step, gradients);
-    }
-    sweep.totals[kFirstState] = pad(adjoint, 1, 0, problem_.start.shape()[1] - problem_.state());
-    return sweep.totals;
+    Problem adjoint = problem_;
+    adjoint.solver = adjoint_solver(problem_);
+    adjoint.saved.front() = false;
+    if (needed[kDrivers]) adjoint.supplied.w = Var::leaf(problem_.supplied.w.value());
+    const bool fused = problem_.equation.traced != nullptr;
+    Vars inputs = fused ? problem_.equation.traced->inputs() : captured_;
+    std::erase_if(inputs, std::not_fn(&Var::tracked));
+    const Vars gradients = fused ? fused_adjoint(adjoint, outputs_, cotangent, false)
+                                 : unfused_adjoint(adjoint, outputs_, cotangent, inputs);
+    Vars totals{pad(gradients[0], 1, 0, problem_.start.shape()[1] - problem_.state()),
+                needed[kDrivers] ? gradients[1] : Var()};
+    // A variable may be several of the inputs.
+    const Vars of_captured = partial_vjp(inputs, {gradients.end() - std::ssize(inputs), gradients.end()}, captured_);
+    totals.insert(totals.end(), of_captured.begin(), of_captured.end());
+    return totals;
   }
 
  private:
@@ -160,12 +147,6 @@ class Segments {
       if (!active.empty() && active.front() == kDrivers) totals[kDrivers] = zeros_like(owner.problem_.supplied.w);
     }
 
-    Vars inputs_with(const Var& start, const Var& increments) const {
-      Vars inputs{start};
-      for (const std::size_t i : active) inputs.push_back(i == kDrivers ? increments : owner.captured_[i - kCaptured]);
-      return inputs;
-    }
-
     Vars tangents_for(Index k, const Var& of_start) const {
       Vars result{of_start};
       for (const std::size_t i : active) {
@@ -182,10 +163,12 @@ class Segments {
         increments = Var::leaf(slice(owner.problem_.supplied.w, 1, owner.first(k), owner.end(k)).value());
         std::vector<Index> order(part.steps());
         for (Index i = 0; i < part.steps(); ++i) order[i] = undo ? part.steps() - 1 - i : i;
-        part.supplied.w = take(increments, 1, std::move(order));
+        part.supplied.w = (undo ? -1 : 1) * take(increments, 1, std::move(order));
       }
-      const auto [outputs, end] = owner.divide(integrate(part).outputs, undo ? 0 : owner.points(k));
-      return {inputs_with(part.start, increments), outputs, end};
+      const Trajectory solved = integrate(part);
+      Vars inputs{part.start};
+      for (const std::size_t i : active) inputs.push_back(i == kDrivers ? increments : owner.captured_[i - kCaptured]);
+      return {inputs, slice(solved.outputs, 1, 0, undo ? 0 : owner.points(k)), solved.end};
     }
 
     void add(Index first_step, const Vars& gradients) {
@@ -209,12 +192,6 @@ class Segments {
   Index first(Index k) const { return k * length_; }
   Index end(Index k) const { return std::min(problem_.steps(), (k + 1) * length_); }
   Index points(Index k) const { return first_points_[k + 1] - first_points_[k]; }
-
-  // A stretch's own outputs, and what the next one starts from.
-  std::pair<Var, Var> divide(const Var& all, Index points) const {
-    const Index total = all.shape()[1];
-    return {slice(all, 1, 0, points), flatten(slice(all, 1, total - (problem_.carries_probe ? 2 : 1), total))};
-  }
 
   void check_reconstruction(const Var& start) const {
     const double error = norm(start - problem_.start) / std::max(norm(problem_.start), norm(last_state_));
@@ -251,7 +228,6 @@ Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length) {
   problem.carries_probe = problem.solver == Solver::kReversibleHeun;
   if (problem.carries_probe) problem.start = concat({start, start}, 1);
   Vars inputs{problem.start, problem.supplied.w};
-  const bool carries_probe = problem.carries_probe;
   const auto segments = std::make_shared<Segments>(std::move(problem), mode, length);
   Vars captured;
   Trajectory result = segments->forward(captured);
@@ -271,12 +247,6 @@ Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length) {
                   [segments, mode](const RuleContext& outer) { return double_backward(*segments, mode, outer); });
   });
   if (outputs_start) result.outputs = concat({reshape(start, point_shape), result.outputs}, 1);
-  if (carries_probe) {
-    const Var& last = segments->last_state();
-    const Index size = point_shape[2];
-    result.ends =
-        concat({slice(last, 1, 0, size), slice(last, 1, size, 2 * size)}, 0).value().view({2, point_shape[0], size});
-  }
   return result;
 }
 

@@ -7,154 +7,91 @@
 
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
-#include <fusde/core/names.hpp>
 
-#include "problem.hpp"
+#include "solve_checks.hpp"
 
 namespace fusde {
 namespace {
 
-constexpr Index kSweepSteps = 50;  // of one stretch, where memory is to be constant
-
-bool suits(const SolverTraits& solver, const Equation& equation, bool smooth) {
-  if (equation.noise == Noise::kAdditive) return true;
-  const bool noise_suits = solver.widest_noise == Noise::kGeneral ||
-                           (solver.widest_noise == Noise::kDiagonal && equation.noise != Noise::kGeneral);
-  if (smooth) return solver.stage_count > 0;
-  return noise_suits && (equation.calculus == Calculus::kIto ? solver.ito : solver.stratonovich);
-}
-
-void check_solver(const Equation& equation, const Control& control, const SolveOptions& options) {
-  const SolverTraits& solver = traits_of(options.solver);
-  if (!suits(solver, equation, control.smooth)) {
-    std::vector<std::string_view> others;
-    for (const SolverTraits& other : kSolvers) {
-      if (suits(other, equation, control.smooth)) others.push_back(other.name);
-    }
-    throw std::invalid_argument(message("[solve] ", solver.name, " does not suit ",
-                                        control.smooth                        ? "a path as control"
-                                        : equation.calculus == Calculus::kIto ? "an Ito equation"
-                                                                              : "a Stratonovich equation",
-                                        " with ", name_of(kNoiseNames, equation.noise),
-                                        " noise; these do: ", join(others)));
-  }
-  const LevyArea given = control.motion != nullptr         ? control.motion->levy_area()
-                         : control.supplied.area.defined() ? LevyArea::kDavie
-                         : control.supplied.h.defined()    ? LevyArea::kSpaceTime
-                                                           : LevyArea::kNone;
-  require(given >= solver.needs &&
-              (solver.needs != LevyArea::kSpaceTime || control.motion != nullptr || control.supplied.h.defined()),
-          "[solve] ", solver.name, " needs noise with ",
-          solver.needs == LevyArea::kSpaceTime ? "LevyArea::kSpaceTime" : "LevyArea::kDavie or kFoster");
-  require(options.gradients != GradientMode::kReversible || options.solver == Solver::kReversibleHeun,
-          "[solve] reversible gradients need the solver reversible_heun");
-  require(options.gradients != GradientMode::kContinuousAdjoint || equation.calculus == Calculus::kStratonovich ||
-              equation.noise == Noise::kAdditive || control.smooth,
-          "[solve] the continuous adjoint is for Stratonovich equations; use backpropagation");
-  require(!options.adaptive || !control.supplied.w.defined(),
-          "[solve] adaptive steps need a Brownian motion, or a path with knots");
-}
-
-void check_network(const char* name, const std::optional<Mlp>& network, const Var& start, Index inputs, Index outputs) {
-  if (!network) return;
-  require(network->parameters().defined(), "[solve] the ", name, " is empty");
-  require_alike("solve", start.value(), network->parameters().value());
-  const MlpLayout& layout = network->layout();
-  require(layout.inputs() == inputs && (outputs < 0 || layout.outputs() == outputs), "[solve] the ", name, " must map ",
-          inputs, " inputs to ", outputs < 0 ? layout.outputs() : outputs, " outputs, not ", layout.inputs(), " to ",
-          layout.outputs());
-}
-
-void check_shape(const char* name, const Var& value, const Shape& shape, const Var& start) {
-  if (!value.defined()) return;
-  require_alike("solve", start.value(), value.value());
-  require(value.shape() == shape, "[solve] the ", name, " must have shape ", shape, ", not ", value.shape());
-}
-
-void check_sizes(const Problem& problem) {
-  const Equation& equation = problem.equation;
-  const Index batch = problem.batch();
-  const Index state = problem.state();
-  const Index channels = problem.channels();
-  const Index conditions = problem.condition.shape().empty() ? 0 : problem.condition.shape().back();
-  check_shape("condition", problem.condition, {batch, conditions}, problem.start);
-  check_shape("increments", problem.supplied.w, {batch, problem.steps(), channels}, problem.start);
-  check_shape("space-time areas", problem.supplied.h, {batch, problem.steps(), channels}, problem.start);
-  check_shape("areas", problem.supplied.area, {batch, problem.steps(), channels, channels}, problem.start);
-  const Index expected = equation.noise == Noise::kDiagonal ? state
-                         : equation.noise == Noise::kScalar ? 1
-                                                            : std::max<Index>(channels, 1);
-  require(channels == expected, "[solve] ", name_of(kNoiseNames, equation.noise), " noise needs ", expected,
-          " channels, not ", channels);
-  require(equation.noise != Noise::kAdditive || !equation.diffusion.network,
-          "[solve] an MLP diffusion sees the state, so it is not additive; wrap one of time alone in a function");
-  check_network("drift", equation.drift.network, problem.start, 1 + state + conditions, state);
-  check_network("diffusion", equation.diffusion.network, problem.start, 1 + state + conditions,
-                state * (equation.noise == Noise::kDiagonal ? 1 : channels));
-  if (const ClosedForm* form = equation.closed_form.get()) {
-    require_alike("solve", problem.start.value(), form->parameters.value());
-    require(form->state == state && form->channels == channels, "[solve] the equation has ", form->state,
-            " states and ", form->channels, " channels, not ", state, " and ", channels);
-  }
+BrownianPlan plan_noise(const Control& control, const TimeGrid& steps, Solver solver) {
+  BrownianPlan plan = control.motion->plan(steps);
+  if (traits_of(solver).needs < LevyArea::kDavie) plan.levy_area = traits_of(solver).needs;
+  return plan;
 }
 
 Problem make_problem(const Equation& equation, const Var& start, const TimeGrid& steps, const Control& control,
                      const SolveOptions& options) {
-  Problem problem{equation,
-                  start,
-                  options.condition,
-                  control.supplied,
-                  {},
-                  control.first_path,
-                  options.solver,
-                  options.clock,
-                  options.route,
-                  steps.times(),
-                  std::vector<bool>(steps.points())};
+  Problem problem{.equation = equation,
+                  .start = start,
+                  .condition = options.condition,
+                  .supplied = control.supplied,
+                  .first_path = control.first_path,
+                  .solver = options.solver,
+                  .clock = options.clock,
+                  .route = options.route,
+                  .times = steps.times(),
+                  .saved = std::vector<bool>(steps.points()),
+                  .smooth = control.smooth};
   if (control.path) problem.supplied.w = difference(control.path(steps), 1);
-  if (control.motion != nullptr) {
-    problem.noise = control.motion->plan(steps);
-    if (traits_of(options.solver).needs < LevyArea::kDavie) problem.noise.levy_area = traits_of(options.solver).needs;
-  }
+  if (control.motion != nullptr) problem.noise = plan_noise(control, steps, options.solver);
   require(control.motion != nullptr || problem.supplied.w.shape().size() == 3,
           "[solve] increments must be [batch, steps, channels], not ", problem.supplied.w.shape());
   check_sizes(problem);
   return problem;
 }
 
+Problem traced(Problem problem, GradientMode mode = GradientMode::kBackpropagation) {
+  if (problem.equation.traced != nullptr) return problem;
+  StepKind kind = problem.step_program().kind;
+  kind.solver = adjoint_solver(problem);
+  kind.adjoint = true;
+  problem.equation.traced =
+      trace_fields(problem, mode == GradientMode::kContinuousAdjoint ? &StepProgram::of(kind) : nullptr);
+  return problem;
+}
+
 TimeGrid with_knots(const TimeGrid& times, const std::vector<double>& knots) {
   std::vector<double> all;
+  all.reserve(times.points() + knots.size());
   std::set_union(times.times().begin(), times.times().end(), std::ranges::upper_bound(knots, times.front()),
                  std::ranges::upper_bound(knots, times.back()), std::back_inserter(all));
   return TimeGrid(std::move(all));
 }
 
+void mark_saved(Problem& problem, const TimeGrid& times) {
+  for (Index i = 0, next = 0; i <= problem.steps() && next < times.points(); ++i) {
+    problem.saved[i] = problem.times[i] == times[next];
+    next += problem.saved[i] ? 1 : 0;
+  }
+}
+
 bool has_tracked_input(const Problem& problem) {
+  const Equation& equation = problem.equation;
   const auto tracked = [](const Field& field) { return !field.network || field.network->parameters().tracked(); };
-  return tracked(problem.equation.drift) || tracked(problem.equation.diffusion) || problem.start.tracked() ||
-         problem.supplied.w.tracked() || problem.condition.tracked();
+  return problem.start.tracked() || problem.supplied.w.tracked() || problem.condition.tracked() ||
+         (equation.traced != nullptr ? std::ranges::any_of(equation.traced->inputs(), &Var::tracked)
+                                     : tracked(equation.drift) || tracked(equation.diffusion));
 }
 
 // What backpropagation holds.
 Index bytes_per_step(const Problem& problem) {
-  // Fused: the checkpoints, and a dual pass's. On the tape: each op's result, and as much again for a gradient's.
-  Index values = 3 * ceil_div<Index>(problem.state(), 16) * 16;
-  if (!can_fuse_networks(problem)) {
-    values = 32 * problem.state() +
-             8 * problem.state() * (problem.equation.noise == Noise::kDiagonal ? 1 : problem.channels());
-    for (const Field* field : {&problem.equation.drift, &problem.equation.diffusion}) {
-      if (field->network)
-        values += 12 * std::reduce(field->network->layout().sizes.begin(), field->network->layout().sizes.end());
-    }
+  const Index columns = problem.equation.noise == Noise::kDiagonal ? 1 : problem.channels();
+  // Fused: the carried numbers, and for a second derivative those and their tangents.
+  if (problem.equation.traced != nullptr)
+    return ceil_div<Index>(problem.batch(), 16) * 16 * Index{sizeof(float)} * 3 * problem.state() *
+           (problem.is_reversible() ? 3 + columns : 1);
+  // On the tape: each op's result, and as much again for a gradient's.
+  Index values = (32 + 8 * columns) * problem.state();
+  for (const Field* field : {&problem.equation.drift, &problem.equation.diffusion}) {
+    if (field->network)
+      values += 12 * std::reduce(field->network->layout().sizes.begin(), field->network->layout().sizes.end());
   }
-
   const Index stages = traits_of(problem.solver).stage_count;
   return problem.batch() * size_of(problem.start.value().dtype()) * values * (stages > 0 ? stages : 4);
 }
 
 // The steps that one stretch of backpropagation may hold.
 Index affordable_steps(const Problem& problem, Index budget) {
-  if (!has_tracked_input(problem) || can_fuse_closed_form(problem)) return problem.steps();
   const Index width = problem.batch() * size_of(problem.start.value().dtype());
   const Index per_step = bytes_per_step(problem);
   if (problem.steps() <= budget / per_step) return problem.steps();
@@ -168,82 +105,152 @@ Index affordable_steps(const Problem& problem, Index budget) {
   return length;
 }
 
-// Bounded fields keep an unstable solve finite, so the gap between the two states is the only sign of it.
-void check_states_agree(const Var& start, const Var& ends, double tolerance) {
-  const Var state = slice(ends, 0, 0, 1);
-  const double gap = norm(state - slice(ends, 0, 1, 2));
-  const double size = std::max(norm(start), norm(state));
-  require<NumericalError>(!(gap > tolerance * size) && !std::isinf(size),
-                          "reversible Heun is unstable here: its two states ended ", 100 * gap / size,
-                          "% apart; take smaller steps, or use the midpoint or Heun solver");
+Var with_axes_swapped(const Var& x) {
+  const Shape& shape = x.shape();
+  std::vector<Index> order;
+  for (Index i = 0; i < shape[0] * shape[1]; ++i) order.push_back(i % shape[0] * shape[1] + i / shape[0]);
+  return reshape(take(reshape(x, {shape[0] * shape[1], shape[2]}), 0, std::move(order)),
+                 {shape[1], shape[0], shape[2]});
 }
 
-// A state that is not finite stays so, and the last one tells. Only then are the steps searched.
-void check_finite(Problem problem, const Var& outputs) {
-  if (std::isfinite(sum(0 * slice(outputs.detached(), 1, outputs.shape()[1] - 1, outputs.shape()[1])).value().item()))
-    return;
-  problem.saved.assign(problem.saved.size(), true);
-  problem.carries_probe = problem.solver == Solver::kReversibleHeun;
-  Var state = (problem.carries_probe ? concat({problem.start, problem.start}, 1) : problem.start).detached();
-  problem.start = state;
-  for (Index first = 0; first < problem.steps(); first += kSweepSteps) {
-    const Index count = std::min(kSweepSteps, problem.steps() - first);
-    const Var states = integrate(problem.part(first, first + count, state)).outputs.detached();
-    const std::vector<double> probes = transpose(flatten(sum(0 * states, 2))).value().values<double>();
-    for (Index i = 0; i < count * problem.batch(); ++i) {
-      const Index step = first + i / problem.batch();
-      require<NumericalError>(!std::isnan(probes[i]), "the state of path ", problem.first_path + i % problem.batch(),
-                              " is not finite after step ", step, ", at time ", problem.times[step + 1]);
-    }
-    state = flatten(slice(states, 1, count - 1, states.shape()[1]));
+// The values at the saved times.
+Solution run(Problem problem, const SolveOptions& options) {
+  const bool closed = can_fuse_closed_form(problem) && options.gradients == GradientMode::kBackpropagation;
+  if (!closed) problem = traced(std::move(problem), options.gradients);
+  const Index steps = problem.steps();
+  const bool backpropagate = options.gradients == GradientMode::kBackpropagation;
+  const bool tracked = !closed && has_tracked_input(problem);
+  const Index length = !tracked        ? steps
+                       : backpropagate ? affordable_steps(problem, options.memory_budget)
+                                       : kSweepSteps;
+  const bool whole = !tracked || (backpropagate && length >= steps);
+  const bool one_kernel = whole && problem.equation.traced != nullptr;
+  const Mlp* readout = options.readout ? &*options.readout : nullptr;
+  const Trajectory trajectory =
+      one_kernel
+          ? solve_fused(problem, {readout, options.time_first, options.memory_budget - steps * bytes_per_step(problem)})
+      : whole ? integrate(problem)
+              : solve_in_segments(problem, options.gradients, length);
+  Solution solution{trajectory.outputs, trajectory.route, steps};
+  if (problem.is_reversible()) {
+    if (std::isfinite(options.reversible_tolerance))
+      check_states_agree(problem, trajectory, options.reversible_tolerance);
+    if (whole && !closed) solution.probe = slice(trajectory.end, 1, problem.state(), 2 * problem.state());
   }
-  throw NumericalError("the readout of a finite state is not finite");
+  if (options.check_finite) check_finite(std::move(problem), solution.values, one_kernel && options.time_first ? 0 : 1);
+  if (!one_kernel && readout != nullptr) solution.values = (*readout)(solution.values);
+  if (!one_kernel && options.time_first) solution.values = with_axes_swapped(solution.values);
+  return solution;
+}
+
+void check_arguments(const Equation& equation, const Var& start, const Control& control, const SolveOptions& options) {
+  require(start.shape().size() == 2 && start.value().count() > 0, "[solve] the start must be [batch, state], not ",
+          start.shape());
+  check_solver(equation, control, options);
+  check_network("readout", options.readout, start, start.shape()[1], -1);
+}
+
+Solution finished(Solution solution, Index batch, Save save) {
+  if (save == Save::kLastPoint) solution.values = reshape(solution.values, {batch, solution.values.shape()[2]});
+  return solution;
+}
+
+// Each path's increments on its own steps, and then zeros.
+Increments draw_each(const Control& control, const std::vector<TimeGrid>& grids, Index steps, Solver solver,
+                     const Tensor& like) {
+  std::array<Vars, 3> rows;
+  for (std::uint64_t path = control.first_path; const TimeGrid& grid : grids) {
+    const auto [w, h, area] = plan_noise(control, grid, solver).draw({path++, 1}, like.device(), like.dtype());
+    for (int i = 0; const Var& part : {w, h, area}) {
+      if (part.defined()) rows.at(i).push_back(pad(part, 1, 0, steps - grid.steps()));
+      ++i;
+    }
+  }
+  const auto stacked = [](const Vars& parts) { return parts.empty() ? Var() : concat(parts, 0); };
+  return {stacked(rows[0]), stacked(rows[1]), stacked(rows[2])};
 }
 
 }  // namespace
 
 Solution solve(const Equation& equation, const Var& start, const TimeGrid& times, const Control& control,
                const SolveOptions& options) {
-  require(start.shape().size() == 2 && start.value().count() > 0, "[solve] the start must be [batch, state], not ",
-          start.shape());
-  check_solver(equation, control, options);
-  check_network("readout", options.readout, start, start.shape()[1], -1);
+  check_arguments(equation, start, control, options);
   const auto problem_on = [&](const TimeGrid& steps) { return make_problem(equation, start, steps, control, options); };
   TimeGrid steps = with_knots(times, control.knots);
+  if (options.steps) steps = with_knots(steps, options.steps->times());
   Index rejected = 0;
   if (options.adaptive) {
-    AdaptiveSteps found =
-        adapt_steps(problem_on, steps, options.step.value_or((times.back() - times.front()) / 16), *options.adaptive);
+    AdaptiveSteps found = adapt_steps([&](const TimeGrid& some) { return traced(problem_on(some)); }, steps,
+                                      options.step.value_or((times.back() - times.front()) / 16), *options.adaptive);
     steps = TimeGrid(std::move(found.times));
     rejected = found.rejected;
   } else if (options.step) {
     steps = steps.refined(*options.step);
   }
   Problem problem = problem_on(steps);
-  for (Index i = 0, next = 0; options.save == Save::kEveryPoint && i < steps.points(); ++i) {
-    problem.saved[i] = steps[i] == times[next];
-    next += problem.saved[i] ? 1 : 0;
-  }
+  if (options.save == Save::kEveryPoint) mark_saved(problem, times);
   problem.saved.back() = true;
+  Solution solution = run(std::move(problem), options);
+  solution.rejected_steps = rejected;
+  return finished(std::move(solution), start.shape()[0], options.save);
+}
 
-  const bool backpropagate = options.gradients == GradientMode::kBackpropagation || !has_tracked_input(problem);
-  const Index length = backpropagate ? affordable_steps(problem, options.memory_budget) : kSweepSteps;
-  if (backpropagate && length >= problem.steps())
-    problem.spare_bytes = options.memory_budget - problem.steps() * bytes_per_step(problem);
-  const bool watch = options.solver == Solver::kReversibleHeun && std::isfinite(options.reversible_tolerance);
-  const Mlp* readout = options.readout ? &*options.readout : nullptr;
-  const bool fuse_readout = readout != nullptr && can_fuse_networks(problem) && !has_tracked_input(problem) &&
-                            !readout->parameters().tracked() && readout->layout().layers() == 1 &&
-                            !readout->layout().final_tanh;
-  const Trajectory trajectory = fuse_readout ? solve_fused(problem, readout, watch)
-                                : backpropagate && length >= problem.steps()
-                                    ? integrate(problem, watch)
-                                    : solve_in_segments(problem, options.gradients, length);
-  if (watch) check_states_agree(start, trajectory.ends, options.reversible_tolerance);
-  if (options.check_finite) check_finite(std::move(problem), trajectory.outputs);
-  Var values = readout != nullptr && !fuse_readout ? (*readout)(trajectory.outputs) : trajectory.outputs;
-  if (options.save == Save::kLastPoint) values = flatten(values);
-  return {values, trajectory.route, steps.steps(), rejected};
+// The paths step together, and one that has finished waits in steps of no length.
+Solution solve(const Equation& equation, const Var& start, std::span<const TimeGrid> times, const Control& control,
+               const SolveOptions& options) {
+  check_arguments(equation, start, control, options);
+  const Index batch = start.shape()[0];
+  require(std::ssize(times) == batch, "[solve] ", batch, " paths cannot have ", times.size(), " time grids");
+  require(!options.adaptive && !options.steps && !control.path,
+          "[solve] with times for each path, the steps must be fixed and the control cannot have knots");
+  std::vector<TimeGrid> grids;
+  Index steps = 0;
+  for (const TimeGrid& own : times) {
+    require(own.points() == times.front().points(), "[solve] the paths must have equally many times");
+    steps = std::max(steps, grids.emplace_back(options.step ? own.refined(*options.step) : own).steps());
+  }
+  Control drivers = control;
+  if (control.motion != nullptr) {
+    drivers.supplied = draw_each(control, grids, steps, options.solver, start.value());
+    drivers.motion = nullptr;
+  }
+  Problem problem =
+      make_problem(equation, start, TimeGrid::uniform(0, static_cast<double>(steps), steps + 1), drivers, options);
+  std::iota(problem.times.begin(), problem.times.end(), 0.0);
+  problem.saved.assign(steps + 1, true);
+  std::vector<std::vector<double>> path_times;
+  const Index points = options.save == Save::kLastPoint ? 1 : times.front().points();
+  std::vector<Index> wanted(batch * points);
+  for (Index path = 0; path < batch; ++path) {
+    const std::vector<double>& own = grids[path].times();
+    path_times.emplace_back(own).resize(steps + 1, own.back());
+    for (Index point = 0; point < points; ++point) {
+      const double time = points == 1 ? own.back() : times[path][point];
+      wanted[options.time_first ? point * batch + path : path * points + point] =
+          path * (steps + 1) + (std::ranges::lower_bound(own, time) - own.begin());
+    }
+  }
+  problem.path_times = std::make_shared<const std::vector<std::vector<double>>>(std::move(path_times));
+  require(!equation.drift.function && !equation.diffusion.function,
+          "[solve] with times for each path, a field must take the time as a Var");
+  SolveOptions inner = options;
+  inner.time_first = false;
+  Solution solution = run(std::move(problem), inner);
+  const Index size = solution.values.shape()[2];
+  solution.values = reshape(take(reshape(solution.values, {batch * (steps + 1), size}), 0, std::move(wanted)),
+                            options.time_first ? Shape{points, batch, size} : Shape{batch, points, size});
+  return finished(std::move(solution), batch, options.save);
+}
+
+Vars solve_adjoint(const Equation& equation, const AdjointProblem& adjoint, const Control& control) {
+  const Var start =
+      reshape(slice(adjoint.states, 0, 0, 1), {adjoint.states.shape().at(1), adjoint.states.shape().at(2)});
+  Problem problem = make_problem(equation, start, adjoint.steps, control, {.solver = adjoint.solver});
+  mark_saved(problem, adjoint.times);
+  require(equation.traced != nullptr && problem.points() == adjoint.states.shape()[0] &&
+              adjoint.cotangents.shape() == adjoint.states.shape(),
+          "[solve_adjoint] it needs traced fields, and a state and a cotangent for each time");
+  return fused_adjoint(problem, adjoint.states, adjoint.cotangents, true);
 }
 
 }  // namespace fusde

@@ -13,6 +13,9 @@ void check_points(Index points) {
   require(points >= 2 && points <= kMaxSteps + 1, "a time grid has from 2 to ", kMaxSteps + 1, " points, not ", points);
 }
 
+// How far a time may be from the one that was meant, if it has been through float32 arithmetic.
+double float_rounding(double time) { return static_cast<float>(time) == time ? 0x1p-22 * std::abs(time) : 0; }
+
 }  // namespace
 
 TimeGrid::TimeGrid(std::vector<double> times) : times_(std::move(times)) {
@@ -40,7 +43,9 @@ TimeGrid TimeGrid::refined(double longest) const {
   std::vector<double> times;
   for (Index step = 0; step < steps(); ++step) {
     const double length = times_[step + 1] - times_[step];
-    const auto parts = std::max<Index>(1, static_cast<Index>(std::ceil(length / longest * (1 - 1e-7) - 1e-6)));
+    const double slack = std::min(0.01 * longest, float_rounding(times_[step]) + float_rounding(times_[step + 1]));
+    const auto parts =
+        std::max<Index>(1, static_cast<Index>(std::ceil((length - slack) / longest * (1 - 1e-7) - 1e-6)));
     for (Index part = 0; part < parts; ++part)
       times.push_back(times_[step] + length * static_cast<double>(part) / static_cast<double>(parts));
   }

@@ -101,15 +101,6 @@ void multiply_fragments(Warp& warp) {
   }
 }
 
-void transpose_fragments(Warp& warp) {
-  const auto element = [&](unsigned row, unsigned column) {
-    return warp.inputs[4 * row + column / 2][0] >> (16 * (column % 2)) & 0xFFFFU;
-  };
-  for (unsigned lane = 0; lane < kLanes; ++lane) {
-    warp.outputs[lane][0] = element(2 * (lane % 4), lane / 4) | element(2 * (lane % 4) + 1, lane / 4) << 16;
-  }
-}
-
 // Returns whether any of the warp's threads could move.
 bool run_warp(ThreadBlock& block, unsigned warp, bool reversed) {
   bool moved = false;
@@ -181,8 +172,6 @@ void mma_bf16(float* sum, uint4 a, unsigned b0, unsigned b1) {
   const std::array<unsigned, 4>& products = across_warp({a.x, a.y, a.z, a.w, b0, b1}, multiply_fragments);
   for (int i = 0; i < 4; ++i) sum[i] += __uint_as_float(products[i]);
 }
-
-unsigned transpose_8x8(unsigned pair) { return across_warp({pair}, transpose_fragments)[0]; }
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes) {
   const std::lock_guard lock(one_grid_at_a_time);

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <functional>
 #include <numbers>
+#include <utility>
 
 #include <fusde/core/philox.hpp>
 
@@ -42,15 +43,13 @@ void __syncthreads();
 float __shfl_xor_sync(unsigned mask, float value, int lane_mask);
 unsigned pack_bf16(float first, float second);
 void mma_bf16(float* sum, uint4 a, unsigned b0, unsigned b1);
-unsigned transpose_8x8(unsigned pair);
 
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float fast_exp2(float x) { return std::exp2(x); }
 inline float fast_reciprocal(float x) { return 1 / x; }
 inline int warp_uniform(int value) { return value; }
-// Reads it, so that the sanitizers check the address.
-inline void prefetch(const void* global) { static_cast<void>(*static_cast<const volatile char*>(global)); }
+inline float atomicAdd(float* sum, float term) { return std::exchange(*sum, *sum + term); }
 inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
 inline float sinpif(float x) { return static_cast<float>(std::sin(std::numbers::pi * x)); }
 

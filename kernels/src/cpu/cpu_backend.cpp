@@ -17,8 +17,8 @@
 #include "cpu/flush_denormals.hpp"
 #include "cpu/map.hpp"
 #include "cpu/noise.hpp"
+#include "shared/descent_rule.hpp"
 #include "shared/draws.hpp"
-#include "shared/elementwise.hpp"
 
 namespace fusde::cpu {
 namespace {

@@ -34,11 +34,7 @@ class CpuBackend final : public Backend {
 
   void run(const UserKernel& kernel) override;
 
-  ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
-  SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
-                                GradientRequest request) override;
-  DualResult solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
-                        GradientRequest request) override;
+  void scan(const Scan& scan, const Itinerary& itinerary, std::span<const Tensor> tensors) override;
 
  private:
   /// Calls `body(first, end)` on ranges of items, each with enough work to be worth a task.

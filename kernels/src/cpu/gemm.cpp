@@ -70,63 +70,14 @@ HWY_INLINE void multiply_rows(const Gemm<T>& product, Index first_row, Index end
   if constexpr (sizeof...(kNarrower) > 0) multiply_rows<kRows, kNarrower...>(product, first_row, end_row, column);
 }
 
-// The two halves of a lone row's depth, side by side.
-template <int kVectors, class T>
-HWY_INLINE void multiply_halves(const Gemm<T>& p, Index column) {
-  const hn::ScalableTag<T> tag;
-  constexpr auto kLanes = static_cast<Index>(hn::MaxLanes(tag));
-  hn::Vec<decltype(tag)> sums[2][kVectors];
-  for (int v = 0; v < kVectors; ++v) sums[0][v] = sums[1][v] = hn::Zero(tag);
-  const auto add = [&](int half, Index k) HWY_ATTR {
-    const auto factor = hn::Set(tag, p.a[k * p.a_depth_stride]);
-    for (int v = 0; v < kVectors; ++v)
-      sums[half][v] = hn::MulAdd(factor, hn::LoadU(tag, p.b + k * p.b_stride + column + v * kLanes), sums[half][v]);
-  };
-  const Index middle = p.depth / 2;
-#pragma GCC unroll 4
-  for (Index k = 0; k < middle; ++k) {
-    add(0, k);
-    add(1, middle + k);
-  }
-  if (p.depth % 2 == 1) add(1, p.depth - 1);
-  for (int v = 0; v < kVectors; ++v) {
-    if (p.addend != nullptr) sums[0][v] = hn::Add(sums[0][v], hn::LoadU(tag, p.addend + column + v * kLanes));
-    hn::StoreU(hn::Add(sums[1][v], sums[0][v]), tag, p.c + column + v * kLanes);
-  }
-}
-
-// A lone row needs many vectors in flight to hide the latency of each one's chain of additions.
 template <class T>
-HWY_INLINE void multiply_lone_rows(const Gemm<T>& product, Index first_row) {
-  multiply_rows<1, 8, 6, 4, 3, 2, 1>(product, first_row, product.rows);
-}
-
-template <class T>
-HWY_NOINLINE void multiply_blocks(const Gemm<T>& product) {
+HWY_INLINE void multiply(const Gemm<T>& product) {
   const Index blocks_end = product.rows / kBlockRows * kBlockRows;
   const Index fours_end = product.rows / 4 * 4;
   multiply_rows<kBlockRows, 3, 2, 1>(product, 0, blocks_end);
   multiply_rows<4, 3, 2, 1>(product, blocks_end, fours_end);
-  multiply_lone_rows(product, fours_end);
-}
-
-template <class T>
-HWY_INLINE void multiply(const Gemm<T>& p) {
-  constexpr auto kLanes = static_cast<Index>(hn::MaxLanes(hn::ScalableTag<T>()));
-  if (!p.in_halves) return p.rows == 1 ? multiply_lone_rows(p, 0) : multiply_blocks(p);
-  if (p.rows == 1) {
-    Index column = 0;
-    for (; column + kPadding < p.columns; column += 2 * kPadding) multiply_halves<2 * kPadding / kLanes>(p, column);
-    if (column < p.columns) multiply_halves<kPadding / kLanes>(p, column);
-    return;
-  }
-  const auto add_part = [&](Index first, Index end, const T* addend, Index addend_stride) {
-    multiply_blocks(Gemm<T>{p.rows, p.columns, end - first, p.a + first * p.a_depth_stride, p.a_row_stride,
-                            p.a_depth_stride, p.b + first * p.b_stride, p.b_stride, p.c, p.c_stride, addend,
-                            addend_stride});
-  };
-  add_part(0, p.depth / 2, p.addend, p.addend_stride);
-  add_part(p.depth / 2, p.depth, p.c, p.c_stride);
+  // A lone row needs many vectors in flight to hide the latency of each one's chain of additions.
+  multiply_rows<1, 8, 6, 4, 3, 2, 1>(product, fours_end, product.rows);
 }
 
 }  // namespace

@@ -10,14 +10,11 @@ namespace fusde::cpu {
 inline constexpr Index kPadding = 16;
 constexpr Index padded(Index count) { return ceil_div(count, kPadding) * kPadding; }
 
-/// Wider products have enough chains without `Gemm::in_halves`.
-inline constexpr Index kMostHalvedColumns = 32;
-
 /// A general product is summed in blocks of this depth, which stay in the cache.
 inline constexpr Index kDepthBlock = 256;
 
 /// `c = a b + addend`. Elements of `a` are broadcast, so it takes any two strides; `columns` is padded. Each
-/// element is summed in an order that the depth and `in_halves` fix, whatever the other sizes are.
+/// element is summed in an order that the depth fixes, whatever the other sizes are.
 template <class T>
 struct Gemm {
   Index rows;
@@ -32,8 +29,6 @@ struct Gemm {
   Index c_stride;
   const T* addend = nullptr;  ///< Null for zero. It may be `c`.
   Index addend_stride = 0;
-  /// Sums each half of the depth apart, so that a lone row has two chains of additions in flight for each vector.
-  bool in_halves = false;
 };
 
 void gemm(const Gemm<float>& product);

@@ -47,9 +47,11 @@ struct Operands {
     const Index width = padded(sizes.columns);
     const Index rows = end_row - first_row;
     const Aligned<T> sums = aligned_zeros<T>(rows * width);
-    const Aligned<T> scratch = aligned_zeros<T>(needs_packing() ? std::min(kDepthBlock, sizes.depth) * width : 0);
-    for (Index k = first_depth; k < end_depth; k += kDepthBlock) {
-      multiply(first_row, rows, k, std::min(kDepthBlock, end_depth - k), sums.get(), scratch.get());
+    // One block has the order of a program's dense layer.
+    const Index block = product.fixed_order ? sizes.depth : std::min(kDepthBlock, sizes.depth);
+    const Aligned<T> scratch = aligned_zeros<T>(needs_packing() ? block * width : 0);
+    for (Index k = first_depth; k < end_depth; k += block) {
+      multiply(first_row, rows, k, std::min(block, end_depth - k), sums.get(), scratch.get());
     }
     for (Index row = 0; row < rows; ++row)
       std::copy_n(&sums[row * width], sizes.columns, out + (first_row + row) * sizes.columns);

@@ -50,6 +50,14 @@ HWY_INLINE void philox_lanes(const std::uint64_t* seeds, const std::uint64_t* lo
 #endif
 }
 
+// The normals of two Philox words.
+HWY_INLINE NormalPair normals_of(const std::uint32_t* radial, const std::uint32_t* angular) {
+  const hn::RebindToUnsigned<Floats> bits;
+  const hn::RebindToSigned<Floats> integers;
+  return normal_pair(hn::ConvertTo(Floats(), hn::BitCast(integers, hn::ShiftRight<1>(hn::LoadU(bits, radial)))),
+                     hn::ConvertTo(Floats(), hn::BitCast(integers, hn::LoadU(bits, angular))));
+}
+
 // Collects Philox blocks from any mix of paths and steps, so that one path fills the vectors as well as many do.
 class DrawQueue {
  public:
@@ -79,15 +87,10 @@ class DrawQueue {
     for (Index i = 0; i < padded(size); i += static_cast<Index>(hn::Lanes(hn::ScalableTag<std::uint64_t>()))) {
       philox_lanes(&seeds_[i], &blocks_[i], &paths_[i], {&words[0][i], &words[1][i], &words[2][i], &words[3][i]});
     }
-    const hn::RebindToUnsigned<Floats> bits;
-    const hn::RebindToSigned<Floats> integers;
     std::array<std::array<float, kCapacity>, 4> draws;
     for (int word = 0; word < std::min<Index>(4, channels_); word += 2) {
       for (Index i = 0; i < size; i += kLanes) {
-        const Real radial =
-            hn::ConvertTo(Floats(), hn::BitCast(integers, hn::ShiftRight<1>(hn::LoadU(bits, &words[word][i]))));
-        const Real angular = hn::ConvertTo(Floats(), hn::BitCast(integers, hn::LoadU(bits, &words[word + 1][i])));
-        const NormalPair pair = normal_pair(radial, angular);
+        const NormalPair pair = normals_of(&words[word][i], &words[word + 1][i]);
         store(&draws[word][i], load(&scales_[i]) * pair.first);
         store(&draws[word + 1][i], load(&scales_[i]) * pair.second);
       }
@@ -136,6 +139,33 @@ void draw(NoiseView plan, std::uint64_t first_path, Index paths, Index channels,
   queue.flush();
 }
 
+void draw_tile(NoiseView plan, Index step, std::uint64_t first_path, int paths, int width, int channels, float* out) {
+  constexpr auto kWideLanes = static_cast<int>(hn::MaxLanes(hn::ScalableTag<std::uint64_t>()));
+  std::array<std::uint64_t, kMostTilePaths> indices;
+  for (int i = 0; i < width; ++i) indices[i] = first_path + std::min(i, paths - 1);
+  std::fill_n(out, channels * width, 0.0F);
+  for (Index index = plan.first(step); index < plan.first(step + 1); ++index) {
+    const NoiseTerm term = plan.terms[index];
+    for (int channel = 0; channel < channels; channel += 4) {
+      std::array<std::array<std::uint64_t, kWideLanes>, 2> keys;
+      keys[0].fill(term.seed);
+      keys[1].fill(channel / 4);
+      std::array<std::array<std::uint32_t, kMostTilePaths>, 4> words;
+      for (int i = 0; i < width; i += kWideLanes)
+        philox_lanes(keys[0].data(), keys[1].data(), &indices[i],
+                     {&words[0][i], &words[1][i], &words[2][i], &words[3][i]});
+      for (int word = 0; word < std::min(4, channels - channel); word += 2) {
+        for (int i = 0; i < width; i += kLanes) {
+          const NormalPair pair = normals_of(&words[word][i], &words[word + 1][i]);
+          float* to = out + (channel + word) * width + i;
+          store(to, load(to) + term.scale * pair.first);
+          if (channel + word + 1 < channels) store(to + width, load(to + width) + term.scale * pair.second);
+        }
+      }
+    }
+  }
+}
+
 }  // namespace fusde::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -143,6 +173,11 @@ HWY_AFTER_NAMESPACE();
 namespace fusde::cpu {
 
 HWY_EXPORT(draw);
+HWY_EXPORT(draw_tile);
+
+void draw_rows(NoiseView plan, Index step, std::uint64_t first_path, int paths, int width, int channels, float* out) {
+  HWY_DYNAMIC_DISPATCH(draw_tile)(plan, step, first_path, paths, width, channels, out);
+}
 
 void draw_increments(NoiseView plan, std::uint64_t first_path, Index paths, Index channels, float* out) {
   HWY_DYNAMIC_DISPATCH(draw)(plan, first_path, paths, channels, out);

@@ -6,6 +6,8 @@
 
 namespace fusde::cpu {
 
+inline constexpr int kMostTilePaths = 64;
+
 struct NoiseView {
   NoiseView(const NoiseTerm* terms, const Index* first_term, Index steps)
       : terms(terms), first_term(first_term), steps(steps) {}
@@ -20,5 +22,8 @@ struct NoiseView {
 
 /// Fills `out`, [paths, steps, channels].
 void draw_increments(NoiseView plan, std::uint64_t first_path, Index paths, Index channels, float* out);
+
+/// One step's increments as a tile's rows: `out` is [channels, width]. Places past `paths` repeat the last path.
+void draw_rows(NoiseView plan, Index step, std::uint64_t first_path, int paths, int width, int channels, float* out);
 
 }  // namespace fusde::cpu

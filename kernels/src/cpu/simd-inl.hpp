@@ -7,13 +7,11 @@
 #endif
 
 #include <numbers>
-#include <type_traits>
 
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
-#include <fusde/kernels/layout.hpp>
-#include <fusde/kernels/schedule.hpp>
+#include <fusde/core/array.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace fusde::cpu::HWY_NAMESPACE {

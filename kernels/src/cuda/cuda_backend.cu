@@ -25,7 +25,6 @@ CudaBackend::CudaBackend(const cudaDeviceProp& properties, const GpuOptions& opt
       options_(options),
       stream_(static_cast<cudaStream_t>(options.stream.value_or(nullptr))) {
   require(options.most_warps >= 1, "a block needs at least 1 warp, not ", options.most_warps);
-  require(options.gradient_chunk >= 1, "a gradient chunk needs at least 1 evaluation, not ", options.gradient_chunk);
   if (!options.stream) check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
 }
 

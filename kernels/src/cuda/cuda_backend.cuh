@@ -83,11 +83,7 @@ class CudaBackend final : public Backend {
   /// Unless the recording is dry, the memory that `work` used is never used for anything else.
   void record_into(Recording& recording, const std::function<void()>& work);
 
-  ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) override;
-  SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
-                                GradientRequest request) override;
-  DualResult solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
-                        GradientRequest request) override;
+  void scan(const Scan& scan, const Itinerary& itinerary, std::span<const Tensor> tensors) override;
 
   const cudaDeviceProp& properties() const { return properties_; }
   const GpuOptions& options() const { return options_; }

@@ -1,13 +1,7 @@
-// The shared formulas, on one float for each thread.
+// The shared formulas, on one float for each thread. NVRTC reads this header too.
 #pragma once
 
-#include <numbers>
-#include <type_traits>
-
 #include <platform.cuh>
-
-#include <fusde/kernels/layout.hpp>
-#include <fusde/kernels/schedule.hpp>
 
 #define FUSDE_FORMULA __device__ __forceinline__
 
@@ -21,7 +15,7 @@ FUSDE_FORMULA Real minus_absolute(Real x) { return -fabsf(x); }
 FUSDE_FORMULA Real with_sign_of(Real magnitude, Real x) { return copysignf(magnitude, x); }
 FUSDE_FORMULA Real if_less(Real a, Real b, Real yes, Real no) { return a < b ? yes : no; }
 FUSDE_FORMULA Real at_least(Real floor, Real x) { return x < floor ? floor : x; }
-FUSDE_FORMULA Real exp_nonpositive(Real x) { return fast_exp2(x * std::numbers::log2e_v<float>); }
+FUSDE_FORMULA Real exp_nonpositive(Real x) { return fast_exp2(x * 1.44269504F); }
 FUSDE_FORMULA Real log_of(Real x) { return logf(x); }
 FUSDE_FORMULA Real sqrt_of(Real x) { return sqrtf(x); }
 FUSDE_FORMULA Real cos_pi(Real x) { return cospif(x); }

@@ -5,8 +5,9 @@
 
 #include "cuda/cuda_backend.cuh"
 #include "cuda/noise.cuh"
+#include "shared/descent_rule.hpp"
 #include "shared/draws.hpp"
-#include "shared/elementwise.hpp"
+#include "shared/map_element.hpp"
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 namespace {
@@ -31,7 +32,7 @@ __device__ Index address(Strides strides, Position at) {
 template <class T>
 __global__ void map_kernel(Map map, Index count, T* out, const T* a, const T* b) {
   for (Index i = first_item(); i < count; i += item_stride()) {
-    out[i] = map_element<T>(map.op, a != nullptr ? a[i] : 0, b != nullptr ? b[i] : 0, static_cast<T>(map.alpha),
+    out[i] = map_element<T>(map.op, a != nullptr ? a[i] : 0, b != nullptr ? b[i] : 0, 0, static_cast<T>(map.alpha),
                             static_cast<T>(map.beta));
   }
 }
@@ -113,7 +114,8 @@ template <class T>
 __global__ void draw_kernel(NoiseSource noise, Extents blocks, int channels, T* out) {
   for (Index i = first_item(); i < blocks.count(); i += item_stride()) {
     const Position at = locate(blocks, i);
-    noise.draw(at.outer, at.middle, static_cast<int>(at.inner), channels, out + i / blocks.inner * channels);
+    noise.draw(at.outer, at.middle, static_cast<int>(at.inner), channels,
+               [&](int channel, float increment) { out[i / blocks.inner * channels + channel] = increment; });
   }
 }
 

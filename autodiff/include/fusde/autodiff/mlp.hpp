@@ -3,9 +3,9 @@
 #include <map>
 #include <string>
 
+#include <fusde/autodiff/mlp_layout.hpp>
 #include <fusde/autodiff/tape.hpp>
 #include <fusde/core/philox.hpp>
-#include <fusde/kernels/fused_solve.hpp>
 
 namespace fusde {
 
@@ -24,7 +24,6 @@ class Mlp {
 
   const MlpLayout& layout() const { return layout_; }
   const Var& parameters() const { return parameters_; }
-  FusedNetwork fused() const { return {layout_, parameters_.value()}; }
   Mlp with_parameters(Var parameters) const { return {layout_, std::move(parameters)}; }
 
   /// Holds each layer's weights within +-1/outputs, in place. With LipSwish, that bounds the Lipschitz constant.

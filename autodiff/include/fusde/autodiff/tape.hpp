@@ -27,6 +27,8 @@ class Var {
   const Shape& shape() const { return value_.shape(); }
   /// The same numbers, as a constant.
   Var detached() const { return value_; }
+  /// Whether both have the same numbers in memory, and the same place on the tape.
+  bool is(const Var& other) const;
 
  private:
   friend struct TapeNode;
@@ -75,6 +77,9 @@ Vars jvp(const Vars& outputs, const Vars& inputs, const Vars& tangents, Gradient
 class TapeMark {
  public:
   TapeMark();
+
+  /// `Var::leaf` for a traced tensor, but through which a program's derivatives pass.
+  static Var source(Tensor value);
 
   /// Adds to `found` the tracked variables from before this moment that `outputs` have since been computed from.
   void collect_inputs(const Vars& outputs, Vars& found) const;

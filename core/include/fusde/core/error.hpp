@@ -21,6 +21,11 @@ struct NumericalError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A function that cannot become a program. A solve catches this, and runs the function on the tape.
+struct Untraceable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 template <class... Parts>
 std::string message(const Parts&... parts) {
   std::ostringstream text;

@@ -8,6 +8,8 @@
 
 namespace fusde {
 
+struct Symbol;
+
 /// Contiguous row-major numbers on a device. Copies share the numbers.
 class Tensor {
  public:
@@ -18,6 +20,8 @@ class Tensor {
   Tensor(const Array& array, DevicePtr device);
   /// Over memory of that device which something else owns. Nothing is copied, and `owner` lives as long as it is used.
   static Tensor borrowed(void* data, Shape shape, DType dtype, DevicePtr device, std::shared_ptr<const void> owner);
+  /// A float32 tensor with no numbers, which stands for part of a program (<fusde/autodiff/trace.hpp>).
+  static Tensor traced(Shape shape, DevicePtr device, std::shared_ptr<const Symbol> symbol);
 
   bool defined() const { return header_ != nullptr; }
   const Shape& shape() const { return header().shape; }
@@ -26,9 +30,13 @@ class Tensor {
   DType dtype() const { return header().dtype; }
   const DevicePtr& device() const;
 
+  /// Null unless it is traced.
+  const Symbol* symbol() const { return header().symbol.get(); }
+
   /// A device address; null for an undefined tensor.
   template <class T = void>
   T* data() const {
+    if (symbol() != nullptr) refuse_numbers();
     return static_cast<T*>(header().data);
   }
 
@@ -58,8 +66,10 @@ class Tensor {
     DevicePtr device;
     Buffer buffer;
     std::shared_ptr<const void> owner;  ///< Of the numbers, if `buffer` is not.
+    std::shared_ptr<const Symbol> symbol;
   };
 
+  [[noreturn]] static void refuse_numbers();
   static const Header& undefined();
   const Header& header() const { return defined() ? *header_ : undefined(); }
 

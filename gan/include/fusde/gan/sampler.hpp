@@ -4,7 +4,7 @@
 #include <vector>
 
 #include <fusde/gan/model.hpp>
-#include <fusde/kernels/host_solver.hpp>
+#include <fusde/sde/neural_scan.hpp>
 
 namespace fusde {
 
@@ -86,8 +86,6 @@ class Sampler {
   HostSolver solver_;
   std::vector<double> lengths_;
   std::vector<float> spreads_;  ///< The square root of each step's length.
-  std::vector<Evaluation<float>> whole_schedule_;
-  std::vector<Evaluation<float>> step_schedules_;  ///< Each step on its own, one after another.
 
   std::vector<NoiseTerm> terms_;
   Seed terms_seed_ = 0;

@@ -6,37 +6,11 @@
 #include <span>
 
 #include <fusde/core/tensor.hpp>
-#include <fusde/kernels/fused_solve.hpp>
+#include <fusde/kernels/map_op.hpp>
 #include <fusde/kernels/recorder.hpp>
+#include <fusde/kernels/scan.hpp>
 
 namespace fusde {
-
-enum class MapOp {
-  kFill,     ///< alpha
-  kAffine,   ///< alpha a + beta
-  kCombine,  ///< alpha a + beta b
-  kMultiply,
-  kDivide,
-  kTanh,
-  kSigmoid,
-  kSoftplus,
-  kRelu,
-  kStep,  ///< 1 where a > 0, else 0
-  kAbs,
-  kSign,
-  kClamp,  ///< a, held within [alpha, beta]
-  kExp,
-  kLog,
-  kSqrt,
-  kReciprocalOrZero,  ///< 1 / a, and 0 where a is 0
-  kIsFinite,
-};
-
-struct Map {
-  MapOp op;
-  double alpha = 0;
-  double beta = 0;
-};
 
 /// A tensor seen as three axes, of which an operation works along the middle one.
 struct Extents {
@@ -130,13 +104,8 @@ class Backend : public Device {
   /// The CPU refuses.
   virtual std::unique_ptr<Recorder> recorder();
 
-  virtual ForwardResult solve_forward(const FusedSolve& solve, ForwardRequest request) = 0;
-  /// The vector-Jacobian product with `cotangent`, [batch, points, state].
-  virtual SolveGradients solve_backward(const FusedSolve& solve, const Tensor& checkpoints, const Tensor& cotangent,
-                                        GradientRequest request) = 0;
-  /// Both passes on dual numbers, which is the double backward.
-  virtual DualResult solve_dual(const FusedSolve& solve, const SolveTangents& tangents, const Tensor& cotangent,
-                                GradientRequest request) = 0;
+  /// `tensors` has one for each port, undefined where the scan uses none.
+  virtual void scan(const Scan& scan, const Itinerary& itinerary, std::span<const Tensor> tensors) = 0;
 
  protected:
   using Device::Device;

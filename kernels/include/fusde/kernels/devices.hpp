@@ -21,8 +21,6 @@ struct GpuOptions {
   bool share_weights = true;
   /// Samples with one bf16 product in place of three, and so with errors near a percent. Gradients are not affected.
   bool coarse_sampling = false;
-  /// How many evaluations' weight gradients a block sums in registers before it adds them to memory.
-  int gradient_chunk = 32;
 };
 
 /// The calling thread's current GPU, with a memory pool of its own. Throws DeviceError, with the cause, if there is

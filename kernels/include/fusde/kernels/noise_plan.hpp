@@ -4,13 +4,9 @@
 
 #include <fusde/core/array.hpp>
 #include <fusde/core/philox.hpp>
+#include <fusde/kernels/noise_term.hpp>
 
 namespace fusde {
-
-struct NoiseTerm {
-  Seed seed;
-  float scale;
-};
 
 /// What a device needs to draw increments itself. A step's increment is the sum over its terms of
 /// `scale * normal(seed, path, channel)`; docs/noise.md fixes that function.

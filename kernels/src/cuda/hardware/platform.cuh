@@ -2,10 +2,12 @@
 // header, against which the same sources compile as plain C++.
 #pragma once
 
+#ifndef __CUDACC_RTC__
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
-#include <curand_kernel.h>
 #include <nvtx3/nvToolsExt.h>
+#endif
+#include <curand_kernel.h>
 
 #define FUSDE_CUDA_NAMESPACE cuda
 
@@ -35,10 +37,6 @@ __device__ __forceinline__ float fast_reciprocal(float x) {
 /// Tells the compiler that a value is the same across the warp, so that branches on it need no reconvergence.
 __device__ __forceinline__ int warp_uniform(int value) { return __shfl_sync(~0U, value, 0); }
 
-__device__ __forceinline__ void prefetch(const void* global) {
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(global)));
-}
-
 /// Rounds two floats to bf16; `first` takes the low half.
 __device__ __forceinline__ unsigned pack_bf16(float first, float second) {
   unsigned packed;
@@ -52,13 +50,6 @@ __device__ __forceinline__ void mma_bf16(float* sum, uint4 a, unsigned b0, unsig
       "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
-}
-
-/// Transposes an 8 x 8 matrix of bf16, of which lane 4 r + c holds row r, columns 2 c and 2 c + 1.
-__device__ __forceinline__ unsigned transpose_8x8(unsigned pair) {
-  unsigned result;
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(pair));
-  return result;
 }
 
 /// The address of a cuBLAS function. The library is large and slow to load, so it is opened on first use: a process

@@ -65,6 +65,7 @@ class BrownianInterval {
   BrownianInterval(TimeGrid grid, Index channels, Seed seed, const BrownianOptions& options = {});
 
   Index channels() const { return blank_.channels; }
+  const std::vector<double>& mixing() const { return blank_.mixing; }
   LevyArea levy_area() const { return blank_.levy_area; }
 
   BrownianPlan plan(const TimeGrid& times);

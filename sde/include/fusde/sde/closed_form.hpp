@@ -35,7 +35,8 @@ class PathKernel {
 
   FUSDE_PORTABLE void run() const {
     const Vector start = Vector::each([&](int i) { return input(gather(job_.start + i, kState), i); });
-    Stepper stepper(*this, job_.solver, start, start);
+    Stepper stepper(*this, job_.solver, job_.traits, start);
+    stepper.begin();
     std::array<Real, kSlopes> gradient{};
     const auto output = [&](Index point) {
       for (int i = 0; i < kState; ++i) {
@@ -48,11 +49,17 @@ class PathKernel {
       }
     };
     if (job_.outputs_start) output(0);
-    for (Index at = 0; at < job_.evaluations; ++at) stepper.advance(job_.schedule[at], output);
+    for (int step = 0; step < job_.steps; ++step) {
+      stepper.advance(step);
+      if (job_.schedule[step].output >= 0) output(job_.schedule[step].output);
+    }
     if constexpr (kGradients) {
       for (int k = 0; k < kSlopes; ++k) scatter(job_.gradients + k, kSlopes, gradient[k]);
-    } else if (job_.last_probe != nullptr) {
-      for (int i = 0; i < kState; ++i) scatter(job_.last_probe + i, kState, stepper.probe.at[i]);
+    } else if (job_.ends != nullptr) {
+      for (int i = 0; i < kState; ++i) {
+        scatter(job_.ends + i, 2 * kState, stepper.probe.at[i]);
+        scatter(job_.ends + kState + i, 2 * kState, stepper.travel.at[i]);
+      }
     }
   }
 
@@ -61,7 +68,8 @@ class PathKernel {
     return Form::diffusion(Number(t), x.at, parameters_);
   }
 
-  FUSDE_PORTABLE Matrix diffusion_along(float t, const Vector& x, const Vector& direction) const {
+  FUSDE_PORTABLE Vector along(float t, const Vector& x, const Matrix& /*g*/, const Vector& direction,
+                              const Driver& z) const {
     using Moving = Jet<Number, 1>;
     std::array<Moving, kState> state;
     std::array<Moving, Form::kParameters> parameters;
@@ -71,7 +79,12 @@ class PathKernel {
     }
     for (int i = 0; i < Form::kParameters; ++i) parameters[i].value = parameters_[i];
     const std::array<Moving, kDiffusionSize<Form>> moved = Form::diffusion(Moving(t), state, parameters);
-    return Small<Number, kDiffusionSize<Form>>::each([&](int i) { return moved[i].slopes[0]; }).at;
+    return apply(Small<Number, kDiffusionSize<Form>>::each([&](int i) { return moved[i].slopes[0]; }).at, z);
+  }
+
+  // A diagonal Jacobian is its own transpose.
+  FUSDE_PORTABLE Vector against(float t, const Vector& x, const Matrix& g, const Vector& weights) const {
+    return along(t, x, g, weights, ones());
   }
 
   FUSDE_PORTABLE Vector apply(const Matrix& g, const Driver& z) const {
@@ -105,10 +118,18 @@ class PathKernel {
     return x;
   }
 
+  FUSDE_PORTABLE Vector lost(const Vector& x, const Vector& y) const {
+    return constant(y) - ((constant(x) + constant(y)) - constant(x));
+  }
+
+  FUSDE_PORTABLE Vector zero() const { return {}; }
+  FUSDE_PORTABLE float length(int step) const { return job_.schedule[step].length; }
+  FUSDE_PORTABLE float time(int step, double fraction) const {
+    return job_.schedule[step].time + static_cast<float>(fraction) * length(step) * job_.clock_rate;
+  }
   FUSDE_PORTABLE int channels() const { return kChannels; }
   FUSDE_PORTABLE Noise noise() const { return Form::kNoise; }
   FUSDE_PORTABLE Calculus calculus() const { return Form::kCalculus; }
-  FUSDE_PORTABLE float clock_rate() const { return job_.clock_rate; }
 
  private:
   FUSDE_PORTABLE static Number input(const Real& value, [[maybe_unused]] int slope) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include <fusde/sde/control.hpp>
@@ -20,7 +21,7 @@ enum class GradientMode {
   kBackpropagation,
   /// Exact too, in constant memory, by running reversible Heun backwards.
   kReversible,
-  /// Solves the Stratonovich adjoint equation backwards on the same noise. Approximate, and of first order only.
+  /// Solves the adjoint equation backwards on the same noise. Approximate, and of first order only.
   kContinuousAdjoint,
 };
 
@@ -39,17 +40,19 @@ struct SolveOptions {
   Clock clock;
   /// docs/solving.md says what can be fused. Anything else goes unfused.
   Route route = Route::kFused;
-  /// Reversible Heun throws NumericalError if its two states end further apart than this fraction of their size.
+  /// Reversible Heun throws NumericalError if a path's two states end further apart than this many times its size.
   /// Infinity turns off the check, and with it a wait for the device.
-  double reversible_tolerance = 0.25;
+  double reversible_tolerance = 4;
   /// Throws NumericalError, with the path and the step, if the state stops being finite. It waits for the device.
   bool check_finite = true;
   GradientMode gradients = GradientMode::kBackpropagation;
-  /// For what backpropagation stores. With fields that are functions, that size is an estimate.
+  /// For what backpropagation stores. On the unfused route, that size is an estimate.
   Index memory_budget = Index{2} << 30;
   /// The longest step; by default, one step to each output time. With `adaptive`, the first step to try.
   std::optional<double> step;
   std::optional<Tolerances> adaptive;
+  std::optional<TimeGrid> steps;  ///< Further times to step to.
+  bool time_first = false;        ///< Gives the values as [points, batch, size].
 };
 
 struct Solution {
@@ -57,15 +60,16 @@ struct Solution {
   Route route;  ///< The one that ran.
   Index steps = 0;
   Index rejected_steps = 0;
+  Var probe;  ///< Reversible Heun's second state at the end, unless it came from a closed form.
 };
 
 /// Solves from `start`, [batch, state], at the first of `times`, and steps exactly to each of the others.
 Solution solve(const Equation& equation, const Var& start, const TimeGrid& times, const Control& control,
                const SolveOptions& options = {});
 
-/// A solver's evaluations over `times`, for running its kernels directly. `saved` marks the times that are outputs.
-/// Decreasing times undo the steps.
-std::vector<Evaluation<double>> make_schedule(Solver solver, const std::vector<double>& times,
-                                              const std::vector<bool>& saved, Clock clock);
+/// The same with each path's own times, equally many for all. A path takes the steps that it would take alone. The
+/// fields must be MLPs or take a traced time, the steps must be fixed, and a control must be Brownian or increments.
+Solution solve(const Equation& equation, const Var& start, std::span<const TimeGrid> times, const Control& control,
+               const SolveOptions& options = {});
 
 }  // namespace fusde

@@ -23,7 +23,8 @@ class TimeGrid {
   Index points() const { return std::ssize(times_); }
   Index steps() const { return points() - 1; }
 
-  /// Each step cut into the fewest equal parts that are no longer than `longest`, give or take its float32 rounding.
+  /// Each step cut into the fewest equal parts that are no longer than `longest`, give or take the float32
+  /// rounding of it and of the times.
   TimeGrid refined(double longest) const;
 
   /// The step that contains `time`; the last step for the last time.
