@@ -97,6 +97,28 @@ TEST(BrownianInterval, OddQueriesAreAnsweredOrRefusedAtOnce) {
   }
 }
 
+TEST(BrownianInterval, ACopyOrARestoredTreeRepeatsWhatWasAsked) {
+  const auto fresh = [] { return BrownianInterval(TimeGrid({0, 1, 2}), 2, 1, {LevyArea::kSpaceTime}); };
+  const auto ask = [](BrownianInterval& motion, double from) {
+    return numbers(motion.query(from, from + 0.03, {0, 3}, cpu_device()).h);
+  };
+  auto original = std::make_unique<BrownianInterval>(fresh());
+  std::vector<std::pair<double, std::vector<double>>> answers;
+  for (const double from : {1.7, 0.31, 0.99, 0.3}) answers.emplace_back(from, ask(*original, from));
+  std::vector<BrownianInterval> copies{*original, fresh(), fresh()};
+  ask(copies[1], 0.32);
+  copies[1] = *original;
+  copies[2].restore(original->splits());
+  original.reset();
+  for (BrownianInterval& copy : copies) {
+    for (auto answer = answers.rbegin(); answer != answers.rend(); ++answer)
+      EXPECT_EQ(ask(copy, answer->first), answer->second);
+  }
+  EXPECT_TRUE(fails_with("has not been split", [&] { copies[2].restore({}); }));
+  EXPECT_TRUE(fails_with("outside", [&] { fresh().restore(std::vector{2.5}); }));
+  EXPECT_TRUE(fails_with("already split", [&] { fresh().restore(std::vector{0.5, 0.5}); }));
+}
+
 TEST(BrownianInterval, TheCacheKeepsDeviceMemoryConstant) {
   const DevicePtr device = cpu_device(1);
   BrownianInterval motion(TimeGrid({0, 1}), 4, 1, {.cache_size = 20});

@@ -49,7 +49,6 @@ Index BrownianInterval::root(Index step) {
   return found->second;
 }
 
-// A time that rounding has left just outside the range is moved to its end.
 double BrownianInterval::placed(double time) const {
   const double slack =
       4 * std::numeric_limits<double>::epsilon() * std::max(std::abs(grid_.front()), std::abs(grid_.back()));
@@ -72,6 +71,32 @@ Index BrownianInterval::climb(Index step, double from, double to) {
   return at >= 0 ? at : root(step);
 }
 
+void BrownianInterval::split(Index leaf, double time) {
+  const Node node = nodes_[leaf];
+  nodes_[leaf].left = std::ssize(nodes_);
+  nodes_.push_back({node.begin, time, split_seed(node.seed, kLeft), leaf});
+  nodes_.push_back({time, node.end, split_seed(node.seed, kRight), leaf});
+}
+
+std::vector<double> BrownianInterval::splits() const {
+  std::vector<double> times;
+  for (Index at = 0; at < std::ssize(nodes_); ++at) {
+    if (nodes_[at].parent >= 0 && nodes_[nodes_[at].parent].left == at) times.push_back(nodes_[at].end);
+  }
+  return times;
+}
+
+void BrownianInterval::restore(std::span<const double> splits) {
+  require(nodes_.empty(), "only a Brownian motion that has not been split can be restored");
+  for (const double time : splits) {
+    require(grid_.front() < time && time < grid_.back(), "the split at ", time, " is outside the Brownian motion");
+    Index at = climb(grid_.step_at(time), time, time);
+    while (nodes_[at].left >= 0) at = nodes_[at].left + (time < nodes_[nodes_[at].left].end ? 0 : 1);
+    require(nodes_[at].begin < time && time < nodes_[at].end, "the Brownian motion is already split at ", time);
+    split(last_node_ = at, time);
+  }
+}
+
 // Halving a leaf until it is about as long as the query keeps the tree's depth logarithmic under sequential steps, and
 // a backward sweep from being quadratic.
 void BrownianInterval::split_at(Index start, double time, double query_length) {
@@ -79,10 +104,7 @@ void BrownianInterval::split_at(Index start, double time, double query_length) {
     const Node node = nodes_[at];
     if (node.left < 0) {
       const bool halve = tolerance_ > 0 || node.end - node.begin > 4 * query_length;
-      const double middle = halve ? std::midpoint(node.begin, node.end) : time;
-      nodes_[at].left = std::ssize(nodes_);
-      nodes_.push_back({node.begin, middle, split_seed(node.seed, kLeft), at});
-      nodes_.push_back({middle, node.end, split_seed(node.seed, kRight), at});
+      split(at, halve ? std::midpoint(node.begin, node.end) : time);
     }
     at = nodes_[at].left;
     if (time >= nodes_[at].end) ++at;
@@ -186,16 +208,19 @@ void BrownianInterval::add_area_step(double from, double to, BrownianPlan& plan)
   plan.lengths.push_back(to - from);
 }
 
-BrownianPlan BrownianInterval::plan(const TimeGrid& times) {
+BrownianPlan BrownianInterval::plan(const TimeGrid& times) { return plan_between(times.times()); }
+
+BrownianPlan BrownianInterval::plan_between(std::span<const double> times) {
   BrownianPlan result = blank_;
-  if (times == grid_ && levy_area() == LevyArea::kNone) {
+  if (levy_area() == LevyArea::kNone && std::ranges::equal(times, grid_.times())) {
     for (Index step = 0; step < grid_.steps(); ++step) {
       add_root_terms(cell(step), {1, 0}, result.w);
       result.w.end_step();
     }
     return result;
   }
-  for (Index step = 0; step < times.steps(); ++step) add_step(placed(times[step]), placed(times[step + 1]), result);
+  require(times.size() >= 2 && std::ranges::is_sorted(times), "steps need two or more times, none of them reversed");
+  for (std::size_t i = 1; i < times.size(); ++i) add_step(placed(times[i - 1]), placed(times[i]), result);
   return result;
 }
 
@@ -209,8 +234,8 @@ Tensor BrownianInterval::increments(const TimeGrid& times, PathRange paths, cons
 const Increments& BrownianInterval::values_of(Index node) {
   std::vector<Index> missing;
   Index at = node;
-  for (; at >= 0 && !cache_index_.contains(at); at = nodes_[at].parent) missing.push_back(at);
-  if (at >= 0) cache_.splice(cache_.begin(), cache_, cache_index_[at]);
+  for (; at >= 0 && !cache_.index.contains(at); at = nodes_[at].parent) missing.push_back(at);
+  if (at >= 0) cache_.entries.splice(cache_.entries.begin(), cache_.entries, cache_.index[at]);
   for (auto next = missing.rbegin(); next != missing.rend(); ++next) {
     const bool with_h = levy_area() != LevyArea::kNone;
     const bool is_root = nodes_[*next].parent < 0;
@@ -225,19 +250,19 @@ const Increments& BrownianInterval::values_of(Index node) {
     }
     own.w.end_step();
     own.h.end_step();
-    Increments values = own.draw(cached_paths_, cached_like_.device(), cached_like_.dtype());
+    Increments values = own.draw(cache_.paths, cache_.like.device(), cache_.like.dtype());
     if (!is_root) {
-      const Increments& parent = cache_.front().values;
+      const Increments& parent = cache_.entries.front().values;
       values.w = combine(1, values.w, b.of_w.w, parent.w);
       if (with_h) values = {combine(1, values.w, b.of_h.w, parent.h), combine(1, values.h, b.of_h.h, parent.h)};
     }
-    cache_.push_front({*next, std::move(values)});
-    cache_index_[*next] = cache_.begin();
-    if (std::ssize(cache_) <= cache_size_) continue;
-    cache_index_.erase(cache_.back().node);
-    cache_.pop_back();
+    cache_.entries.push_front({*next, std::move(values)});
+    cache_.index[*next] = cache_.entries.begin();
+    if (std::ssize(cache_.entries) <= cache_size_) continue;
+    cache_.index.erase(cache_.entries.back().node);
+    cache_.entries.pop_back();
   }
-  return cache_.front().values;
+  return cache_.entries.front().values;
 }
 
 Increments BrownianInterval::query(double from, double to, PathRange paths, const DevicePtr& device, DType dtype) {
@@ -251,12 +276,11 @@ Increments BrownianInterval::query(double from, double to, PathRange paths, cons
     add_step(from, to, single);
     return single.draw(paths, device, dtype);
   }
-  if (!cached_like_.defined() || cached_paths_ != paths || cached_like_.device() != device ||
-      cached_like_.dtype() != dtype) {
-    cache_.clear();
-    cache_index_.clear();
-    cached_paths_ = paths;
-    cached_like_ = Tensor({}, dtype, device);
+  if (!cache_.like.defined() || cache_.paths != paths || cache_.like.device() != device ||
+      cache_.like.dtype() != dtype) {
+    cache_ = Cache();
+    cache_.paths = paths;
+    cache_.like = Tensor({}, dtype, device);
   }
   const Index top = last_node_ = climb(step, from, to);
   split_at(top, from, to - from);

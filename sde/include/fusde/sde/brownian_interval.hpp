@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <list>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -60,6 +61,7 @@ struct BrownianOptions {
 /// Each step of the grid is an independent root, so a grid near the solver's steps makes every query cheap, and plans
 /// on it change nothing and may come from any thread. A query that ends inside a step splits it by a Brownian bridge.
 /// All answers stay consistent with each other, but values inside a step depend on the order of those queries.
+/// A copy agrees on all that has been asked so far, and then goes its own way.
 class BrownianInterval {
  public:
   BrownianInterval(TimeGrid grid, Index channels, Seed seed, const BrownianOptions& options = {});
@@ -67,8 +69,18 @@ class BrownianInterval {
   Index channels() const { return blank_.channels; }
   const std::vector<double>& mixing() const { return blank_.mixing; }
   LevyArea levy_area() const { return blank_.levy_area; }
+  const TimeGrid& grid() const { return grid_; }
+
+  /// Where a query at `time` lands: moved by the tolerance, or into the range if rounding has left it just outside.
+  double placed(double time) const;
+  /// The times at which queries have split the grid's steps, oldest first. They are all that queries change.
+  std::vector<double> splits() const;
+  /// Makes a new motion the same as the one, constructed alike, that gave these splits.
+  void restore(std::span<const double> splits);
 
   BrownianPlan plan(const TimeGrid& times);
+  /// As `plan`, but a time may repeat, which gives a step of zeros.
+  BrownianPlan plan_between(std::span<const double> times);
   /// [paths, steps, channels]
   Tensor increments(const TimeGrid& times, PathRange paths, const DevicePtr& device, DType dtype = DType::kFloat32);
   /// One step, from `from` to `to`, which may be equal. Neighbouring queries share work through a cache, so a sweep in
@@ -103,10 +115,25 @@ class BrownianInterval {
     Increments values;
   };
 
+  /// A copy starts empty, since the index points into the original's list.
+  struct Cache {
+    Cache() = default;
+    Cache(const Cache&) {}
+    Cache(Cache&&) = default;
+    Cache& operator=(const Cache&) { return *this = Cache(); }
+    Cache& operator=(Cache&&) = default;
+    ~Cache() = default;
+
+    PathRange paths;
+    Tensor like;
+    std::list<Cached> entries;  ///< The most recently used first.
+    std::unordered_map<Index, std::list<Cached>::iterator> index;
+  };
+
   Node cell(Index step) const;
   Index root(Index step);
-  double placed(double time) const;
   Index climb(Index step, double from, double to);
+  void split(Index leaf, double time);
   void split_at(Index start, double time, double query_length);
   Bridge bridge(Index child) const;
   static Weights share_of_h(double begin, double end, double from, double to);
@@ -125,11 +152,7 @@ class BrownianInterval {
   std::unordered_map<Index, Index> roots_;  ///< From a step to its node, for the steps that have been split.
   std::vector<Node> nodes_;
   Index last_node_ = -1;
-
-  PathRange cached_paths_;
-  Tensor cached_like_;
-  std::list<Cached> cache_;  ///< The most recently used first.
-  std::unordered_map<Index, std::list<Cached>::iterator> cache_index_;
+  Cache cache_;
 };
 
 /// [paths, channels] standard normals, independent of any BrownianInterval with another seed.
