@@ -12,8 +12,6 @@ namespace {
 
 using Capsules = std::vector<std::optional<AnyArray>>;
 
-constexpr std::array<std::string_view, 4> kAreaChoices{"none", "space-time", "davie", "foster"};
-
 // A piece of fusde's tape, which is one node of PyTorch's. Its vector-Jacobian product is another such piece, of the
 // same inputs and then the cotangents, so derivatives of any order follow.
 struct TapePiece {
@@ -120,39 +118,6 @@ std::vector<Fit> calibrate_model(Model& model, nb::handle functionals,
   return fits;
 }
 
-void make_motion(SharedMotion* self, double first, double last, Index channels, Seed seed, std::optional<double> step,
-                 double tolerance, Index cache_size, std::string_view area) {
-  std::vector<double> times{first};
-  if (step) {
-    require(*step > 0, "dt must be positive, not ", *step);
-    // As torchsde steps: by dt, and then by what is left. A grid past the limit is as good as none.
-    const double count = std::ceil((last - first) / *step - 1e-6);
-    for (Index i = 1; count <= kMaxSteps && i < static_cast<Index>(count); ++i)
-      times.push_back(first + static_cast<double>(i) * *step);
-  }
-  times.push_back(last);
-  new (self) SharedMotion{{TimeGrid(std::move(times)),
-                           channels,
-                           seed,
-                           {.levy_area = parse_name<LevyArea>("levy_area_approximation", kAreaChoices, area),
-                            .tolerance = tolerance,
-                            .cache_size = cache_size}}};
-}
-
-// W, torchsde's U, and A. They are copies, since the caller may write to them.
-nb::tuple query_motion(SharedMotion& motion, double from, double to, Index paths, bool wide,
-                       std::optional<Stream> stream, bool with_u, bool with_area) {
-  const DevicePtr device = stream ? gpu_on(*stream) : named_device("cpu");
-  const std::lock_guard lock(*motion.mutex);
-  const auto [w, h, area] =
-      motion.interval.query(from, to, {0, paths}, device, wide ? DType::kFloat64 : DType::kFloat32);
-  const Shape shape{paths, motion.interval.channels()};
-  return nb::make_tuple(
-      capsule_of(clone(w.value()).view(shape)),
-      capsule_of(with_u && h.defined() ? combine(to - from, h, (to - from) / 2, w).value().view(shape) : Tensor()),
-      capsule_of(with_area && area.defined() ? clone(area.value()) : Tensor()));
-}
-
 }  // namespace
 
 void bind_autograd(nb::module_& module) {
@@ -170,11 +135,6 @@ void bind_autograd(nb::module_& module) {
         new (self)
             MlpLayout{std::move(sizes), parse_name<Activation>("activation", kActivationNames, activation), final_tanh};
       });
-  nb::class_<SharedMotion>(module, "Motion", "For fusde.torch.")
-      .def("__init__", make_motion, "first"_a, "last"_a, "channels"_a, "seed"_a, "step"_a.none(), "tolerance"_a,
-           "cache_size"_a, "area"_a)
-      .def("query", query_motion, "begin"_a, "end"_a, "paths"_a, "wide"_a, "stream"_a.none(), "with_u"_a,
-           "with_area"_a);
   nb::class_<SolveMethod>(module, "Method", "For fusde.torch.")
       .def(nb::init<std::string_view, std::string_view, std::string_view, std::string_view>())
       .def("record", record_solve, "layouts"_a, "times"_a, "step"_a.none(), "last_only"_a, "motion"_a.none(), "seed"_a,

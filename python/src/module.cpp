@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "motion.hpp"
 
 NB_MODULE(_core, module) {
   using namespace fusde;
@@ -12,6 +13,7 @@ NB_MODULE(_core, module) {
   bind_data(module);
   bind_model(module);
   bind_training(module);
+  bind_motion(module);
   bind_solves(module);
   bind_autograd(module);
 }

@@ -1,19 +1,12 @@
 // A solve of MLP fields, as both fusde.solve and fusde.torch ask for it.
 #pragma once
 
-#include <mutex>
-
 #include <fusde/sde/solve.hpp>
 
 #include "bindings.hpp"
+#include "motion.hpp"
 
 namespace fusde::python {
-
-/// A Brownian Interval that threads may share.
-struct SharedMotion {
-  BrownianInterval interval;
-  std::unique_ptr<std::mutex> mutex = std::make_unique<std::mutex>();
-};
 
 struct SolveMethod {
   SolveMethod(std::string_view solver, std::string_view noise, std::string_view calculus, std::string_view gradients);
