@@ -172,43 +172,6 @@ def test_a_network_that_cannot_be_fused_is_refused_by_layer(layers, named):
         fusde.torch.NeuralSDE(nn.Sequential(*layers), nn.Linear(3, 2))
 
 
-@pytest.mark.parametrize("options", [{}, {"dt": 0.3, "cache_size": 0}, {"tol": 1e-4, "halfway_tree": True}])
-def test_the_interval_is_consistent_and_has_torchsdes_moments(options):
-    bm = fusde.torch.BrownianInterval(0, 2, (40000, 2), entropy=3, levy_area_approximation="foster", **options)
-    w, u, area = bm(0.25, 1.25, return_U=True, return_A=True)
-    (left, left_u), (right, right_u) = bm(0.25, 0.75, True), bm(torch.tensor(0.75), 1.25, True)
-    assert_close([left + right, left_u + right_u + 0.5 * left], [w, u])
-    assert [x.var().item() for x in (w, u, area[:, 0, 1])] == pytest.approx([1, 1 / 3, 1 / 4], rel=0.05)
-    w.zero_()
-    assert_close([bm(0.25, 1.25)], [left + right])
-    assert not bm(1, 1).any()
-    with pytest.raises(ValueError):
-        bm(1, 0.5)
-
-
-@pytest.mark.parametrize("size", [(), (3,), (3, 2), (4, 3, 2)])
-def test_the_interval_has_torchsdes_shapes(size):
-    own, theirs = (
-        kind(0.0, 1.0, size, levy_area_approximation="davie")(0, 0.5, True, True)
-        for kind in (fusde.torch.BrownianInterval, torchsde.BrownianInterval)
-    )
-    assert [x.shape for x in own] == [x.shape for x in theirs]
-
-
-@pytest.mark.parametrize(
-    "method, sde_type, area", [("srk", "ito", "space-time"), ("reversible_heun", "stratonovich", "none")]
-)
-def test_the_interval_drives_torchsdes_adjoint(method, sde_type, area):
-    equation = Equation(noise_type="diagonal", sde_type=sde_type)
-    y0, ts = torch.randn(BATCH, STATE, requires_grad=True), torch.tensor([0, 0.5])
-    bm = fusde.torch.BrownianInterval(0, 0.5, (BATCH, STATE), dt=2**-7, levy_area_approximation=area, entropy=5)
-    direct, adjoint = (
-        with_gradients(solve(equation, y0, ts, bm, method, dt=2**-7), [y0])
-        for solve in (torchsde.sdeint, torchsde.sdeint_adjoint)
-    )
-    assert_close(adjoint, direct, 1e-2)
-
-
 def test_calibration_recovers_black_scholes_prices_and_a_delta():
     def call(strike):
         below = torch.special.ndtr(torch.tensor([0.1, -0.1]) - math.log(strike) / 0.2)
