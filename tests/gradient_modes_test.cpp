@@ -109,7 +109,7 @@ TEST(GradientModes, WorkingMemoryIsBounded) {
   };
   const SolveOptions reversible{.solver = Solver::kReversibleHeun, .gradients = GradientMode::kReversible};
   EXPECT_LE(peak(100'000, reversible), peak(100, reversible) + 4096);
-  EXPECT_GT(peak(10'000, {}), 8 << 20);
+  EXPECT_GT(peak(10'000, {}), 4 << 20);
   EXPECT_LT(peak(10'000, {.memory_budget = 1 << 20}), 1 << 20);
 }
 

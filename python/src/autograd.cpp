@@ -1,8 +1,12 @@
 // What fusde.torch is made of. Tensors come and go as DLPack capsules, on PyTorch's current stream.
+#include <nanobind/stl/shared_ptr.h>
+
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/gan/calibrate.hpp>
+#include <fusde/sde/traced_fields.hpp>
 
 #include "arrays.hpp"
+#include "motion.hpp"
 #include "pacer.hpp"
 #include "sampling.hpp"
 #include "solves.hpp"
@@ -17,7 +21,6 @@ using Capsules = std::vector<std::optional<AnyArray>>;
 struct TapePiece {
   Vars inputs;
   Vars outputs;
-  Route route = Route::kFused;
 };
 
 Vars as_inputs(const Capsules& arrays, const std::vector<bool>& tracked, Stream stream) {
@@ -45,28 +48,91 @@ TapePiece pull_back(const TapePiece& piece, const Capsules& arrays, const std::v
   return result;
 }
 
-// The weights and biases of the drift, the diffusion and any prior drift follow these.
-enum SolveInput { kStartInput, kConditionInput, kPathInput, kIncrementsInput, kFirstParameter };
+// A branch's program, and for each of its ports the index of a tensor and any rows.
+using BranchList = std::vector<std::pair<std::shared_ptr<const Program>, std::vector<std::pair<int, Ids>>>>;
 
-TapePiece record_solve(const SolveMethod& method, const std::vector<MlpLayout>& layouts, std::vector<double> times,
-                       std::optional<double> step, bool last_only, SharedMotion* motion, Seed seed,
-                       const Capsules& arrays, const std::vector<bool>& tracked, Stream stream) {
+// A solve of traced fields. Its tensors are the start or the saved states, W, H, A, and then those of the branches.
+struct TracedSolve {
+  static constexpr std::size_t kFirstField = 4;
+
+  Equation equation(const Vars& inputs) const {
+    TracedFields fields{.times = stage_times, .branch_at = branch_at, .inset = inset};
+    for (const auto& [program, ports] : branches) {
+      fields.branches.push_back({program});
+      for (const auto& [index, rows] : ports)
+        fields.branches.back().inputs.push_back({inputs.at(kFirstField + index), rows});
+    }
+    return {.noise = method.noise,
+            .calculus = method.calculus,
+            .traced = std::make_shared<const TracedFields>(std::move(fields))};
+  }
+
+  template <class Use>
+  auto with_control(const Vars& inputs, const Use& use) const {
+    if (motion == nullptr) return use(Control::from_increments(inputs.at(1), inputs.at(2), inputs.at(3)));
+    const std::lock_guard lock(*motion->mutex);
+    return use(Control::brownian(motion->interval));
+  }
+
+  SolveMethod method;
+  BranchList branches;
+  std::vector<double> stage_times;
+  Ids branch_at;
+  bool inset;
+  std::vector<double> steps;
+  std::vector<double> kept;
+  SharedMotion* motion;
+};
+
+// Gives the states, and any probe. `own_steps` has a row for each path, or none.
+TapePiece record_solve(const TracedSolve& request, const std::vector<std::vector<double>>& own_steps, bool last_only,
+                       bool checks, std::optional<Index> memory_budget, const Capsules& arrays,
+                       const std::vector<bool>& tracked, Stream stream) {
   TapePiece piece{as_inputs(arrays, tracked, stream)};
   const nb::gil_scoped_release released;
-  const Vars& in = piece.inputs;
-  std::vector<Mlp> networks;
-  for (std::size_t next = kFirstParameter; const MlpLayout& layout : layouts) {
-    Vars parts;
-    for (int i = 0; i < 2 * layout.layers(); ++i, ++next)
-      parts.push_back(reshape(in.at(next), {in[next].value().count()}));
-    networks.emplace_back(layout, concat(parts, 0));
+  SolveOptions options{.solver = request.method.solver,
+                       .save = last_only ? Save::kLastPoint : Save::kEveryPoint,
+                       .check_finite = checks,
+                       .gradients = request.method.gradients,
+                       .time_first = true};
+  if (!checks) options.reversible_tolerance = HUGE_VAL;
+  options.memory_budget = memory_budget.value_or(options.memory_budget);
+  options.stretches_budget = true;
+  const Equation equation = request.equation(piece.inputs);
+  const Solution solution = request.with_control(piece.inputs, [&](const Control& control) {
+    if (!own_steps.empty())
+      return solve(equation, piece.inputs[0], std::vector<TimeGrid>(own_steps.begin(), own_steps.end()), control,
+                   options);
+    options.steps = TimeGrid(request.steps);
+    return solve(equation, piece.inputs[0], TimeGrid(request.kept), control, options);
+  });
+  piece.outputs = {solution.values, solution.probe};
+  return piece;
+}
+
+// The last tensor is the states' cotangent. Gives the gradient in the start, and then in each tensor between.
+TapePiece solve_traced_adjoint(const TracedSolve& request, const Capsules& arrays, const std::vector<bool>& tracked,
+                               Stream stream) {
+  const Vars inputs = as_inputs(arrays, tracked, stream);
+  const nb::gil_scoped_release released;
+  const Equation equation = request.equation(inputs);
+  const Vars gradients = request.with_control(inputs, [&](const Control& control) {
+    return solve_adjoint(
+        equation,
+        {request.method.solver, TimeGrid(request.steps), TimeGrid(request.kept), inputs.front(), inputs.back()},
+        control);
+  });
+  TapePiece piece{.outputs = Vars(inputs.size() - 1)};
+  auto next = gradients.begin();
+  piece.outputs[0] = *next++;
+  const auto collect = [&](std::size_t index) {
+    Var& total = piece.outputs[index];
+    if (inputs[index].tracked()) total = total.defined() ? total + *next++ : *next++;
+  };
+  for (std::size_t index = 1; index < TracedSolve::kFirstField; ++index) collect(index);
+  for (const auto& [program, ports] : request.branches) {
+    for (const auto& [index, rows] : ports) collect(TracedSolve::kFirstField + index);
   }
-  piece.outputs =
-      run_solve(method,
-                {networks.at(0), networks.at(1), networks.size() > 2 ? std::optional(networks[2]) : std::nullopt,
-                 in.at(kStartInput), in.at(kConditionInput), std::move(times), step, last_only, in.at(kPathInput),
-                 in.at(kIncrementsInput), motion, seed, 0},
-                piece.route);
   return piece;
 }
 
@@ -128,21 +194,30 @@ void bind_autograd(nb::module_& module) {
              for (const Var& output : self.outputs) capsules.append(capsule_of(output.value()));
              return capsules;
            })
-      .def_prop_ro("route", [](const TapePiece& self) { return name_of(kRouteNames, self.route); })
       .def("pull_back", pull_back);
-  nb::class_<MlpLayout>(module, "Layout", "For fusde.torch.")
-      .def("__init__", [](MlpLayout* self, std::vector<Index> sizes, std::string_view activation, bool final_tanh) {
-        new (self)
-            MlpLayout{std::move(sizes), parse_name<Activation>("activation", kActivationNames, activation), final_tanh};
-      });
   nb::class_<SolveMethod>(module, "Method", "For fusde.torch.")
       .def(nb::init<std::string_view, std::string_view, std::string_view, std::string_view>())
-      .def("record", record_solve, "layouts"_a, "times"_a, "step"_a.none(), "last_only"_a, "motion"_a.none(), "seed"_a,
-           "arrays"_a, "tracked"_a, "stream"_a);
+      .def_prop_ro("levy_area",
+                   [](const SolveMethod& self) {
+                     const LevyArea needs = traits_of(self.solver).needs;
+                     return needs == LevyArea::kNone ? "none" : needs == LevyArea::kSpaceTime ? "space-time" : "foster";
+                   })
+      .def_prop_ro("adjoint_solver", [](const SolveMethod& self) {
+        return name_of(kSolverNames, adjoint_solver(self.noise, self.calculus));
+      });
+  nb::class_<TracedSolve>(module, "SolveRequest", "For fusde.torch.")
+      .def(nb::init<SolveMethod, BranchList, std::vector<double>, Ids, bool, std::vector<double>, std::vector<double>,
+                    SharedMotion*>(),
+           "method"_a, "branches"_a, "stage_times"_a, "branch_at"_a, "inset"_a, "steps"_a, "kept"_a, "motion"_a.none(),
+           nb::keep_alive<1, 9>())
+      .def("solve", record_solve, "own_steps"_a, "last_only"_a, "checks"_a, "memory_budget"_a.none(), "arrays"_a,
+           "tracked"_a, "stream"_a)
+      .def("solve_adjoint", solve_traced_adjoint);
   nb::class_<Fit>(module, "Fit", "One target's expectation after calibration, estimated from fresh paths.")
       .def_ro("value", &Fit::value)
       .def_ro("standard_error", &Fit::standard_error)
       .def_ro("within_tolerance", &Fit::within_tolerance);
+  module.attr("HAS_CUDA") = FUSDE_HAS_CUDA;
   module.def("step_times",
              [](std::vector<double> times, double step) { return TimeGrid(std::move(times)).refined(step).times(); });
   module.def("record_sample", record_sample, "model"_a, "paths"_a, "seed"_a, "label"_a.none(), "history"_a.none(),

@@ -19,6 +19,7 @@ using namespace nb::literals;
 void bind_autograd(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_programs(nb::module_& module);
 void bind_solves(nb::module_& module);
 void bind_training(nb::module_& module);
 

@@ -10,10 +10,12 @@ NB_MODULE(_core, module) {
   const nb::exception<FileError> file_error(module, "FileError", PyExc_OSError);
   const nb::exception<DeviceError> device_error(module, "DeviceError", PyExc_RuntimeError);
   const nb::exception<NumericalError> numerical_error(module, "NumericalError", PyExc_ArithmeticError);
+  const nb::exception<Untraceable> untraceable(module, "Untraceable", PyExc_RuntimeError);
   bind_data(module);
   bind_model(module);
   bind_training(module);
   bind_motion(module);
   bind_solves(module);
+  bind_programs(module);
   bind_autograd(module);
 }

@@ -68,6 +68,10 @@ nb::tuple draw_motion_steps(SharedMotion& motion, const std::vector<double>& tim
 }  // namespace
 
 void bind_motion(nb::module_& module) {
+  module.def("motion_on", [](std::vector<double> steps, Index channels, Seed seed, std::string_view area) {
+    return SharedMotion{
+        {TimeGrid(std::move(steps)), channels, seed, {parse_name<LevyArea>("area", kAreaChoices, area)}}};
+  });
   nb::class_<SharedMotion>(module, "Motion", "For fusde.torch.")
       .def("__init__", make_motion, "first"_a, "last"_a, "channels"_a, "seed"_a, "step"_a.none(), "tolerance"_a,
            "cache_size"_a, "area"_a)

@@ -41,25 +41,31 @@ nb::object solve_arrays(const Mlp& drift, const Mlp& diffusion, nb::handle start
                         std::optional<double> step, bool last_only, const Mlp* prior_drift) {
   const auto input = [&](nb::handle array) { return Var(borrow_like(array, drift.parameters().value())); };
   require(increments.is_none() || path.is_none(), "give increments or a path, not both");
-  const SolveRequest request{drift,
-                             diffusion,
-                             prior_drift != nullptr ? std::optional(*prior_drift) : std::nullopt,
-                             input(start),
-                             input(condition),
-                             std::move(times),
-                             step,
-                             last_only,
-                             input(path),
-                             input(increments),
-                             nullptr,
-                             seed,
-                             first_path};
   const SolveMethod method(solver, noise, calculus, kGradientChoices.front());
+  const TimeGrid grid(std::move(times));
+  const Var first = input(start);
+  std::optional<BrownianInterval> motion;
+  Control control = Control::from_increments(input(increments));
+  if (!path.is_none()) {
+    control = step ? Control::linear(input(path), grid) : Control::linear(input(path));
+  } else if (increments.is_none()) {
+    const Index state = drift.layout().outputs();
+    const Index channels =
+        method.noise == Noise::kDiagonal ? state : std::max<Index>(1, diffusion.layout().outputs() / state);
+    motion.emplace(step ? grid.refined(*step) : grid, channels, seed, BrownianOptions{traits_of(method.solver).needs});
+    control = Control::brownian(*motion, first_path);
+  }
+  const Equation equation{drift, diffusion, method.noise, method.calculus};
+  const SolveOptions options{.solver = method.solver,
+                             .save = last_only ? Save::kLastPoint : Save::kEveryPoint,
+                             .condition = input(condition),
+                             .step = step};
   Vars results;
-  {
-    const nb::gil_scoped_release released;
-    Route route{};
-    results = run_solve(method, request, route);
+  if (const nb::gil_scoped_release released; prior_drift != nullptr) {
+    const KlSolution solution = solve_with_kl(equation, *prior_drift, first, grid, control, options);
+    results = {solution.values, solution.kl};
+  } else {
+    results = {solve(equation, first, grid, control, options).values};
   }
   if (results.size() == 1) return array_of(results[0].value());
   return nb::make_tuple(array_of(results[0].value()), array_of(results[1].value()));
@@ -73,42 +79,6 @@ SolveMethod::SolveMethod(std::string_view solver, std::string_view noise, std::s
       noise(parse_name<Noise>("noise", kNoiseNames, noise)),
       calculus(parse_name<int>("calculus", kCalculusChoices, calculus) == 0 ? Calculus::kStratonovich : Calculus::kIto),
       gradients(parse_name<GradientMode>("gradient mode", kGradientChoices, gradients)) {}
-
-Vars run_solve(const SolveMethod& method, const SolveRequest& request, Route& route) {
-  const TimeGrid times(request.times);
-  const Index state = request.drift.layout().outputs();
-  std::optional<BrownianInterval> own_motion;
-  std::unique_lock<std::mutex> lock;
-  Control control;
-  if (request.path.defined()) {
-    control = request.step ? Control::linear(request.path, times) : Control::linear(request.path);
-  } else if (request.increments.defined()) {
-    control = Control::from_increments(request.increments);
-  } else if (request.motion != nullptr) {
-    lock = std::unique_lock(*request.motion->mutex);
-    control = Control::brownian(request.motion->interval, request.first_path);
-  } else {
-    const Index channels =
-        method.noise == Noise::kDiagonal ? state : std::max<Index>(1, request.diffusion.layout().outputs() / state);
-    own_motion.emplace(request.step ? times.refined(*request.step) : times, channels, request.seed,
-                       BrownianOptions{traits_of(method.solver).needs});
-    control = Control::brownian(*own_motion, request.first_path);
-  }
-  const Equation equation{request.drift, request.diffusion, method.noise, method.calculus};
-  const SolveOptions options{.solver = method.solver,
-                             .save = request.last_only ? Save::kLastPoint : Save::kEveryPoint,
-                             .condition = request.condition,
-                             .gradients = method.gradients,
-                             .step = request.step};
-  if (request.prior_drift) {
-    const KlSolution solution = solve_with_kl(equation, *request.prior_drift, request.start, times, control, options);
-    route = Route::kUnfused;
-    return {solution.values, solution.kl};
-  }
-  const Solution solution = solve(equation, request.start, times, control, options);
-  route = solution.route;
-  return {solution.values};
-}
 
 void bind_solves(nb::module_& module) {
   nb::class_<Mlp>(module, "MLP", "A drift or a diffusion for `solve`.")

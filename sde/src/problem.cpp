@@ -69,11 +69,9 @@ Trajectory integrate(const Problem& problem) {
   return problem.equation.traced != nullptr ? solve_fused(problem) : solve_unfused(problem);
 }
 
-Solver adjoint_solver(const Problem& problem) {
-  const Equation& equation = problem.equation;
-  if (equation.calculus == Calculus::kStratonovich || equation.noise == Noise::kAdditive || problem.smooth)
-    return Solver::kMidpoint;
-  return equation.noise == Noise::kDiagonal ? Solver::kMilstein : Solver::kEuler;
+Solver adjoint_solver(Noise noise, Calculus calculus) {
+  if (calculus == Calculus::kStratonovich || noise == Noise::kAdditive) return Solver::kMidpoint;
+  return noise == Noise::kDiagonal ? Solver::kMilstein : Solver::kEuler;
 }
 
 }  // namespace fusde

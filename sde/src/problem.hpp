@@ -69,9 +69,6 @@ Trajectory solve_closed_form(Problem problem);
 /// In stretches of `length` steps, so that only one stretch's intermediate values are ever kept.
 Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length);
 
-/// The solver of the continuous adjoint, for a solve by `problem.solver`.
-Solver adjoint_solver(const Problem& problem);
-
 /// Solves the adjoint equation by `problem.solver`, backwards over the problem's steps. `states` and `cotangents` have
 /// the saved points. Gives the gradient in the start, in the increments if they are tracked, and in `wanted`: the
 /// traced inputs that are tracked, or on the tape any variables.

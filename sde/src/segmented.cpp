@@ -14,7 +14,7 @@
 namespace fusde {
 namespace {
 
-// The node's inputs. Then come the tracked variables that the fields use and, for the backward node, the cotangent.
+// The node's inputs. Then come the tracked variables that the fields use and, for the backward node, the cotangents.
 enum SweepInput { kFirstState, kDrivers, kCaptured };
 
 constexpr double kReconstructionTolerance = 1e-2;
@@ -64,9 +64,10 @@ class Segments {
     return result;
   }
 
-  // The inputs' gradients for one cotangent. With `tangents` of the inputs, it gives those gradients' derivatives
-  // instead, and then the outputs'.
-  Vars backward(const std::vector<bool>& needed, const Var& cotangent, const Vars& tangents = {}) const {
+  // The inputs' gradients for cotangents of the outputs and the end. With `tangents` of the inputs, it gives those
+  // gradients' derivatives instead, and then those of the outputs and the end.
+  Vars backward(const std::vector<bool>& needed, const Var& cotangent, const Var& of_end,
+                const Vars& tangents = {}) const {
     const bool second = !tangents.empty();
     Sweep sweep(*this, needed, tangents);
     Vars moved{second && tangents[kFirstState].defined() ? tangents[kFirstState] : zeros_like(problem_.start)};
@@ -82,8 +83,9 @@ class Segments {
       moved.push_back(along[1]);
     }
 
-    Var adjoint = zeros_like(problem_.start);
-    Var adjoint_tangent = adjoint;
+    const Var end_tangent = moved.back();
+    Var adjoint = of_end;
+    Var adjoint_tangent = zeros_like(problem_.start);
     sweep.state = last_state_;
     for (Index k = count(); k-- > 0;) {
       if (reversible) {
@@ -108,13 +110,13 @@ class Segments {
     if (reversible) check_reconstruction(sweep.state);
     Vars results = sweep.totals;
     results[kFirstState] = second ? adjoint_tangent : adjoint;
-    if (second) results.emplace_back(output_tangents);
+    if (second) results.insert(results.end(), {output_tangents, end_tangent});
     return results;
   }
 
   Vars continuous_adjoint(const std::vector<bool>& needed, const Var& cotangent) const {
     Problem adjoint = problem_;
-    adjoint.solver = adjoint_solver(problem_);
+    adjoint.solver = adjoint_solver(problem_.equation.noise, problem_.step_program().kind.calculus);
     adjoint.saved.front() = false;
     if (needed[kDrivers]) adjoint.supplied.w = Var::leaf(problem_.supplied.w.value());
     const bool fused = problem_.equation.traced != nullptr;
@@ -216,7 +218,7 @@ Vars double_backward(const Segments& segments, GradientMode mode, const RuleCont
           "the continuous adjoint cannot be differentiated again; use backpropagation or the reversible mode");
   require(std::ranges::none_of(context.inputs, &Var::tracked),
           "a third derivative needs backpropagation within its memory budget");
-  return segments.backward(context.needed, context.inputs.back(), context.cotangents);
+  return segments.backward(context.needed, context.inputs.end()[-2], context.inputs.back(), context.cotangents);
 }
 
 }  // namespace
@@ -233,19 +235,27 @@ Trajectory solve_in_segments(Problem problem, GradientMode mode, Index length) {
   Trajectory result = segments->forward(captured);
   inputs.insert(inputs.end(), captured.begin(), captured.end());
 
-  result.outputs = record(std::move(inputs), result.outputs.value(), [segments, mode](const RuleContext& context) {
-    const Var& cotangent = context.cotangents[0];
-    std::vector<Tensor> gradients;
-    for (const Var& gradient : mode == GradientMode::kContinuousAdjoint
-                                   ? segments->continuous_adjoint(context.needed, cotangent.detached())
-                                   : segments->backward(context.needed, cotangent.detached())) {
-      gradients.push_back(gradient.value());
-    }
-    Vars operands = context.inputs;
-    operands.push_back(cotangent);
-    return record(std::move(operands), gradients,
-                  [segments, mode](const RuleContext& outer) { return double_backward(*segments, mode, outer); });
-  });
+  const Vars outputs = record(
+      std::move(inputs), std::vector{result.outputs.value(), result.end.value()},
+      [segments, mode](const RuleContext& context) {
+        const auto given = [&](int i) {
+          return context.cotangents[i].defined() ? context.cotangents[i] : zeros_like(context.outputs[i]);
+        };
+        const Var cotangent = given(0);
+        const Var of_end = given(1);
+        std::vector<Tensor> gradients;
+        for (const Var& gradient : mode == GradientMode::kContinuousAdjoint
+                                       ? segments->continuous_adjoint(context.needed, cotangent.detached())
+                                       : segments->backward(context.needed, cotangent.detached(), of_end.detached())) {
+          gradients.push_back(gradient.value());
+        }
+        Vars operands = context.inputs;
+        operands.insert(operands.end(), {cotangent, of_end});
+        return record(std::move(operands), gradients,
+                      [segments, mode](const RuleContext& outer) { return double_backward(*segments, mode, outer); });
+      });
+  result.outputs = outputs[0];
+  result.end = mode == GradientMode::kContinuousAdjoint ? result.end : outputs[1];
   if (outputs_start) result.outputs = concat({reshape(start, point_shape), result.outputs}, 1);
   return result;
 }

@@ -42,11 +42,14 @@ Problem make_problem(const Equation& equation, const Var& start, const TimeGrid&
 
 Problem traced(Problem problem, GradientMode mode = GradientMode::kBackpropagation) {
   if (problem.equation.traced != nullptr) return problem;
-  StepKind kind = problem.step_program().kind;
-  kind.solver = adjoint_solver(problem);
-  kind.adjoint = true;
-  problem.equation.traced =
-      trace_fields(problem, mode == GradientMode::kContinuousAdjoint ? &StepProgram::of(kind) : nullptr);
+  const StepProgram* adjoint = nullptr;
+  if (mode == GradientMode::kContinuousAdjoint) {
+    StepKind kind = problem.step_program().kind;
+    kind.solver = adjoint_solver(kind.noise, kind.calculus);
+    kind.adjoint = true;
+    adjoint = &StepProgram::of(kind);
+  }
+  problem.equation.traced = trace_fields(problem, adjoint);
   return problem;
 }
 
@@ -91,18 +94,18 @@ Index bytes_per_step(const Problem& problem) {
 }
 
 // The steps that one stretch of backpropagation may hold.
-Index affordable_steps(const Problem& problem, Index budget) {
+Index affordable_steps(const Problem& problem, const SolveOptions& options) {
+  const Index budget = options.memory_budget;
   const Index width = problem.batch() * size_of(problem.start.value().dtype());
   const Index per_step = bytes_per_step(problem);
   if (problem.steps() <= budget / per_step) return problem.steps();
-  const Index length = budget / 2 / per_step;
   const auto needed =
       static_cast<Index>(2 * std::max(static_cast<double>(per_step),
                                       std::sqrt(static_cast<double>(problem.steps() * 4 * width * problem.state()) *
                                                 static_cast<double>(per_step))));
-  require(budget >= needed, "[solve] backpropagation needs a memory budget of ", needed, " bytes or more, not ",
-          budget);
-  return length;
+  require(budget >= needed || options.stretches_budget, "[solve] backpropagation needs a memory budget of ", needed,
+          " bytes or more, not ", budget);
+  return std::max(budget, needed) / 2 / per_step;
 }
 
 Var with_axes_swapped(const Var& x) {
@@ -120,9 +123,7 @@ Solution run(Problem problem, const SolveOptions& options) {
   const Index steps = problem.steps();
   const bool backpropagate = options.gradients == GradientMode::kBackpropagation;
   const bool tracked = !closed && has_tracked_input(problem);
-  const Index length = !tracked        ? steps
-                       : backpropagate ? affordable_steps(problem, options.memory_budget)
-                                       : kSweepSteps;
+  const Index length = !tracked ? steps : backpropagate ? affordable_steps(problem, options) : kSweepSteps;
   const bool whole = !tracked || (backpropagate && length >= steps);
   const bool one_kernel = whole && problem.equation.traced != nullptr;
   const Mlp* readout = options.readout ? &*options.readout : nullptr;
@@ -135,7 +136,7 @@ Solution run(Problem problem, const SolveOptions& options) {
   if (problem.is_reversible()) {
     if (std::isfinite(options.reversible_tolerance))
       check_states_agree(problem, trajectory, options.reversible_tolerance);
-    if (whole && !closed) solution.probe = slice(trajectory.end, 1, problem.state(), 2 * problem.state());
+    if (!closed) solution.probe = slice(trajectory.end, 1, problem.state(), 2 * problem.state());
   }
   if (options.check_finite) check_finite(std::move(problem), solution.values, one_kernel && options.time_first ? 0 : 1);
   if (!one_kernel && readout != nullptr) solution.values = (*readout)(solution.values);
@@ -205,8 +206,9 @@ Solution solve(const Equation& equation, const Var& start, std::span<const TimeG
           "[solve] with times for each path, the steps must be fixed and the control cannot have knots");
   std::vector<TimeGrid> grids;
   Index steps = 0;
+  Index points = 0;
   for (const TimeGrid& own : times) {
-    require(own.points() == times.front().points(), "[solve] the paths must have equally many times");
+    points = std::max(points, own.points());
     steps = std::max(steps, grids.emplace_back(options.step ? own.refined(*options.step) : own).steps());
   }
   Control drivers = control;
@@ -219,13 +221,13 @@ Solution solve(const Equation& equation, const Var& start, std::span<const TimeG
   std::iota(problem.times.begin(), problem.times.end(), 0.0);
   problem.saved.assign(steps + 1, true);
   std::vector<std::vector<double>> path_times;
-  const Index points = options.save == Save::kLastPoint ? 1 : times.front().points();
+  if (options.save == Save::kLastPoint) points = 1;
   std::vector<Index> wanted(batch * points);
   for (Index path = 0; path < batch; ++path) {
     const std::vector<double>& own = grids[path].times();
     path_times.emplace_back(own).resize(steps + 1, own.back());
     for (Index point = 0; point < points; ++point) {
-      const double time = points == 1 ? own.back() : times[path][point];
+      const double time = points == 1 || point >= times[path].points() ? own.back() : times[path][point];
       wanted[options.time_first ? point * batch + path : path * points + point] =
           path * (steps + 1) + (std::ranges::lower_bound(own, time) - own.begin());
     }

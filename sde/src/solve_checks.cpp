@@ -11,12 +11,12 @@
 namespace fusde {
 namespace {
 
-bool suits(const SolverTraits& solver, const Equation& equation, bool smooth) {
-  if (equation.noise == Noise::kAdditive) return true;
-  const bool noise_suits = solver.widest_noise == Noise::kGeneral ||
-                           (solver.widest_noise == Noise::kDiagonal && equation.noise != Noise::kGeneral);
+bool suits(const SolverTraits& solver, Noise noise, Calculus calculus, bool smooth) {
+  if (noise == Noise::kAdditive) return true;
+  const bool noise_suits =
+      solver.widest_noise == Noise::kGeneral || (solver.widest_noise == Noise::kDiagonal && noise != Noise::kGeneral);
   if (smooth) return solver.widest_noise == Noise::kGeneral && solver.needs == LevyArea::kNone;
-  return noise_suits && (equation.calculus == Calculus::kIto ? solver.ito : solver.stratonovich);
+  return noise_suits && (calculus == Calculus::kIto ? solver.ito : solver.stratonovich);
 }
 
 void check_shape(const char* name, const Var& value, const Shape& shape, const Var& start) {
@@ -27,26 +27,29 @@ void check_shape(const char* name, const Var& value, const Shape& shape, const V
 
 }  // namespace
 
-void check_solver(const Equation& equation, const Control& control, const SolveOptions& options) {
-  const SolverTraits& solver = traits_of(options.solver);
-  if (!suits(solver, equation, control.smooth)) {
-    std::vector<std::string_view> others;
-    for (const SolverTraits& other : kSolvers) {
-      if (suits(other, equation, control.smooth)) others.push_back(other.name);
-    }
-    throw std::invalid_argument(message("[solve] ", solver.name, " does not suit ",
-                                        control.smooth                        ? "a path as control"
-                                        : equation.calculus == Calculus::kIto ? "an Ito equation"
-                                                                              : "a Stratonovich equation",
-                                        " with ", name_of(kNoiseNames, equation.noise),
-                                        " noise; these do: ", join(others)));
+void check_suits(Solver solver, Noise noise, Calculus calculus, bool smooth) {
+  if (suits(traits_of(solver), noise, calculus, smooth)) return;
+  std::vector<std::string_view> others;
+  for (const SolverTraits& other : kSolvers) {
+    if (suits(other, noise, calculus, smooth)) others.push_back(other.name);
   }
+  const char* equation = calculus == Calculus::kIto ? "an Ito equation" : "a Stratonovich equation";
+  throw std::invalid_argument(message("[solve] ", traits_of(solver).name, " does not suit ",
+                                      smooth ? "a path as control" : equation, " with ", name_of(kNoiseNames, noise),
+                                      " noise; these do: ", join(others)));
+}
+
+void check_solver(const Equation& equation, const Control& control, const SolveOptions& options) {
+  check_suits(options.solver, equation.noise, equation.calculus, control.smooth);
+  const SolverTraits& solver = traits_of(options.solver);
   const LevyArea given = control.motion != nullptr         ? control.motion->levy_area()
                          : control.supplied.area.defined() ? LevyArea::kDavie
                          : control.supplied.h.defined()    ? LevyArea::kSpaceTime
                                                            : LevyArea::kNone;
-  require(given >= solver.needs &&
-              (solver.needs != LevyArea::kSpaceTime || control.motion != nullptr || control.supplied.h.defined()),
+  const bool silent =
+      equation.traced != nullptr && control.supplied.w.defined() && control.supplied.w.value().count() == 0;
+  require(silent || (given >= solver.needs && (solver.needs != LevyArea::kSpaceTime || control.motion != nullptr ||
+                                               control.supplied.h.defined())),
           "[solve] ", solver.name, " needs noise with ",
           solver.needs == LevyArea::kSpaceTime ? "LevyArea::kSpaceTime" : "LevyArea::kDavie or kFoster");
   require(options.gradients != GradientMode::kReversible || options.solver == Solver::kReversibleHeun,

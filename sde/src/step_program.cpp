@@ -109,6 +109,7 @@ void record_forward(StepProgram& program) {
   }
   stepper.advance(0);
   program.next = {stepper.state.op, stepper.lost.op, stepper.probe.op, stepper.travel.op, stepper.last_diffusion.op};
+  if (!program.kind.compensated) program.next[StepProgram::kTravel] = kAbsent;
   if (!traits.first_same_as_last) std::fill(program.next.begin() + StepProgram::kProbe, program.next.end(), kAbsent);
 }
 

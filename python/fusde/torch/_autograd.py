@@ -41,9 +41,13 @@ class _Piece(torch.autograd.Function):
         return None, *(_Piece.apply(piece, *inputs, *cotangents) if again else _outputs(piece))
 
 
-def run(recorder: Recorder, inputs: Tensors) -> tuple[tuple[Any, ...], str]:
-    """The outputs, and the route that ran."""
+def run(recorder: Recorder, inputs: Tensors) -> tuple[Any, ...]:
     enabled = torch.is_grad_enabled()
     tracked = [enabled and x is not None and x.requires_grad for x in inputs]
     piece = _record(recorder, inputs, tracked)
-    return _Piece.apply(piece, *inputs) if any(tracked) else _outputs(piece), piece.route
+    return _Piece.apply(piece, *inputs) if any(tracked) else _outputs(piece)
+
+
+def run_once(recorder: Recorder, inputs: Tensors, tracked: Sequence[bool]) -> tuple[Any, ...]:
+    """The outputs, as constants."""
+    return _outputs(_record(recorder, inputs, tracked))

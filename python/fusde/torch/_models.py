@@ -25,7 +25,7 @@ def sample(
 
     `start` is [channels] or [paths, channels]. It affects the channels that are modelled from their start.
     """
-    outputs, _ = run(
+    outputs = run(
         lambda *given: _core.record_sample(model, paths, seed, label, history, condition, *given),
         [None if start is None else start.to(model.device, torch.float32)],
     )

@@ -1,78 +1,132 @@
-import functools
+"""Modules that solve with fusde's own conventions."""
+
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from fusde import _core
-from fusde.torch._autograd import run
-from fusde.torch._brownian import BrownianInterval
-from fusde.torch._networks import Network
+from fusde.torch import _grid
+from fusde.torch._adjoint import Continuous, Reversible, with_adjoint
+from fusde.torch._equation import Equation
+from fusde.torch._noise import Noise
+from fusde.torch._refusal import Unfusable
+from fusde.torch._sdeint import uncompiled
+from fusde.torch._solve import Problem, Solved, is_transformed, method_of, solve_eagerly, solve_fused
 
-Times: TypeAlias = torch.Tensor | Sequence[float]
-
-# Modules keep only the names, so that they can be copied and pickled.
-_method = functools.cache(_core.Method)
+Times: TypeAlias = Tensor | Sequence[float]
 
 
-def _listed(ts: Times) -> list[float]:
-    if isinstance(ts, torch.Tensor):
-        if ts.requires_grad:
-            raise ValueError("there is no gradient in the times")
-        return ts.tolist()
-    return list(ts)
+class LipSwish(nn.Module):
+    """SiLU, scaled to a Lipschitz constant of 1."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return 0.909 * nn.functional.silu(x)
+
+
+def _as_field(name: str, network: nn.Module, state: int, condition: Tensor | None) -> Any:
+    """A function of (t, y). The size of the network's first linear layer says what it takes."""
+    extra = 0 if condition is None else condition.shape[-1]
+    choices = {
+        state: (False, False),
+        1 + state: (True, False),
+        state + extra: (False, True),
+        1 + state + extra: (True, True),
+    }
+    size = next((layer.in_features for layer in network.modules() if isinstance(layer, nn.Linear)), 1 + state + extra)
+    if size not in choices:
+        raise ValueError(
+            f"{name} takes {size} inputs, and [t, state, condition] is 1 + {state} + {extra}, of which t and the condition may be left out"
+        )
+    timed, conditioned = choices[size]
+
+    def field(t: Tensor, y: Tensor) -> Tensor:
+        parts = ([t.expand(len(y), 1)] if timed else []) + [y] + ([condition] if conditioned and extra else [])
+        return network(torch.cat(parts, 1) if len(parts) > 1 else y)
+
+    return field
 
 
 class _Fields(nn.Module):
+    drift: nn.Module | None
+    diffusion: nn.Module
     route: str | None
     """'fused' or 'unfused': how the last solve ran."""
 
-    def __init__(self, fields: dict[str, nn.Module], method: tuple[str, str, str, str]) -> None:
+    def __init__(self, drift: nn.Module | None, diffusion: nn.Module, method: tuple[str, str, str, str]) -> None:
         super().__init__()
-        _method(*method)
-        for name, field in fields.items():
-            self.add_module(name, field)
-        self._networks = [Network(name, field) for name, field in fields.items()]
-        self._method = method
-        self.route = None
+        # Only the names are kept, so that a module can be copied and pickled.
+        method_of(*method)
+        self.drift, self.diffusion, self._method, self.route = drift, diffusion, method, None
+
+    def _equation(self, state: int, condition: Tensor | None, prior: nn.Module | None = None) -> Equation:
+        _, noise_type, sde_type, _ = self._method
+        flat = _as_field("the diffusion", self.diffusion, state, condition)
+        return Equation(
+            self,
+            noise_type,
+            sde_type,
+            f=(lambda t, y: torch.zeros_like(y))
+            if self.drift is None
+            else _as_field("the drift", self.drift, state, condition),
+            g=flat if noise_type == "diagonal" else lambda t, y: flat(t, y).reshape(len(y), state, -1),
+            h=None if prior is None else _as_field("the prior drift", prior, state, condition),
+        )
 
     def _solve(
         self,
-        y0: torch.Tensor,
-        times: list[float],
-        dt: float | None,
-        condition: torch.Tensor | None,
-        *,
+        equation: Equation,
+        y0: Tensor,
+        grid: _grid.Grid,
+        noise: Noise,
         last_only: bool,
-        with_prior: bool = False,
-        path: torch.Tensor | None = None,
-        increments: torch.Tensor | None = None,
-        motion: _core.Motion | None = None,
-        seed: int = 0,
-    ) -> list[torch.Tensor]:
-        inputs = 1 + y0.shape[-1] + (0 if condition is None else condition.shape[-1])
-        tensors = [y0, condition, path, increments]
-        layouts = [network.layout(inputs, tensors) for network in self._networks[: 3 if with_prior else 2]]
-        method = _method(*self._method)
+        tracked: Sequence[Tensor | None],
+    ) -> Tensor:
+        solver, _, _, gradients = self._method
+        like = y0.new_empty(0, dtype=torch.promote_types(y0.dtype, torch.float32))
+        problem = Problem(equation, solver, grid, noise, like, gradients, checks=True, last_only=last_only)
+        try:
+            states, route = solve_fused(problem, y0).states, "fused"
+        except Unfusable:
+            states, route = None, "unfused"
+        if states is None:
+            states = _unfused(problem, y0, [*self.parameters(), *(x for x in tracked if x is not None)])
         # nn.Module's own way of setting an attribute is slow.
-        outputs, self.__dict__["route"] = run(
-            lambda *given: method.record(layouts, times, dt, last_only, motion, seed, *given), tensors
-        )
-        return [output if last_only else output.transpose(0, 1) for output in outputs]
+        self.__dict__["route"] = route
+        return states[-1] if last_only else grid.outputs(states)
+
+
+def _unfused(problem: Problem, y0: Tensor, parameters: list[Tensor]) -> Tensor:
+    if problem.gradients == "backpropagation" or problem.grid.own_steps is not None or is_transformed():
+        return solve_eagerly(problem, y0).states
+    if problem.gradients == "reversible":
+        return with_adjoint(Reversible(problem), y0, parameters)[0]
+    problem.last_only = False
+
+    def run(start: Tensor) -> Solved:
+        return solve_eagerly(problem, start)
+
+    return with_adjoint(Continuous(problem, problem.method().adjoint_solver, problem.grid, run), y0, parameters)[0]
+
+
+def _grid_for(y0: Tensor, ts: Times, dt: float | None) -> _grid.Grid:
+    if y0.dim() != 2:
+        raise ValueError(f"the start must be [batch, state], not {list(y0.shape)}")
+    return _grid.grid_of(_grid.listed_times(ts, len(y0)), lambda row: _grid.steps_to_each(row, dt))
 
 
 class NeuralSDE(_Fields):
-    """dy = drift dt + diffusion dW, solved by one kernel, with derivatives of any order.
+    """dy = drift dt + diffusion dW, with derivatives of any order.
 
-    The fields are `nn.Sequential`s, which stay the caller's to train. They take [t, y, condition] or [y, condition].
-    For general noise the diffusion gives a flattened [state, channels] matrix. `method`, `noise_type` and `sde_type`
-    have torchsde's values. `gradients` is 'backpropagation', or for constant memory 'reversible' or 'adjoint'.
+    The fields are any modules, which stay the caller's to train. Each takes [t, y, condition], or that without the time,
+    the condition or both. For general noise the diffusion gives a flattened [state, channels] matrix. `method`,
+    `noise_type` and `sde_type` have torchsde's values. `gradients` is 'backpropagation', or for constant memory
+    'reversible' or 'adjoint'.
     """
 
     def __init__(
         self,
-        drift: nn.Module,
+        drift: nn.Module | None,
         diffusion: nn.Module,
         *,
         method: str = "midpoint",
@@ -81,61 +135,75 @@ class NeuralSDE(_Fields):
         gradients: str = "backpropagation",
         prior_drift: nn.Module | None = None,
     ) -> None:
-        fields = {"drift": drift, "diffusion": diffusion} | (
-            {} if prior_drift is None else {"prior_drift": prior_drift}
-        )
-        super().__init__(fields, (method, noise_type, sde_type, gradients))
+        super().__init__(drift, diffusion, (method, noise_type, sde_type, gradients))
+        self.prior_drift = prior_drift
 
+    @uncompiled
     def forward(
         self,
-        y0: torch.Tensor,
+        y0: Tensor,
         ts: Times,
         *,
         bm: Any = None,
         dt: float | None = None,
-        condition: torch.Tensor | None = None,
+        condition: Tensor | None = None,
         logqp: bool = False,
         last_only: bool = False,
     ) -> Any:
-        """As `torchsde.sdeint`: [times, batch, state], and with `logqp` also [times - 1, batch].
+        """[times, batch, state], and with `logqp` also [times - 1, batch]. `last_only` gives [batch, state].
 
-        There is one step to each time, or with `dt` the fewest equal ones that are no longer. `bm` is any function of
-        two times; without one, the noise follows `torch.manual_seed`. `last_only` gives [batch, state].
+        There is one step to each time, or with `dt` the fewest equal ones that are no longer. `ts` may be [batch, times].
+        `bm` is any function of two times; without one, the noise follows `torch.manual_seed`.
         """
-        if logqp and len(self._networks) < 3:
-            raise ValueError("logqp needs a prior_drift")
-        times = _listed(ts)
-        noise: dict[str, Any]
-        if bm is None:
-            noise = {"seed": int(torch.randint(2**63 - 1, (), device="cpu"))}
-        elif isinstance(bm, BrownianInterval):
-            if bm.shape[:-1] != y0.shape[:-1]:
-                raise ValueError(f"bm has the shape {bm.shape}, and the batch is {len(y0)}")
-            noise = {"motion": bm.motion}
-        else:
-            steps = times if dt is None else _core.step_times(times, dt)
-            noise = {"increments": torch.stack([bm(a, b) for a, b in zip(steps, steps[1:], strict=False)], 1)}
-        outputs = self._solve(y0, times, dt, condition, last_only=last_only, with_prior=logqp, **noise)
-        return tuple(outputs) if logqp else outputs[0]
+        if logqp and (self.prior_drift is None or last_only):
+            raise ValueError("logqp needs a prior_drift, and every time's state")
+        grid = _grid_for(y0, ts, dt)
+        equation = self._equation(y0.shape[1], condition, self.prior_drift if logqp else None)
+        noise = Noise(
+            y0,
+            method_of(*self._method).levy_area,
+            bm=bm,
+            seed=lambda: int(torch.randint(2**63 - 1, (), device="cpu")),
+            idle_channel=logqp and equation.noise_type == "diagonal",
+        )
+        if not logqp:
+            return self._solve(equation, y0, grid, noise, last_only, [condition])
+        both = self._solve(equation.with_kl(), nn.functional.pad(y0, (0, 1)), grid, noise, False, [condition])
+        return both[..., :-1], both[..., -1].diff(dim=0)
 
 
 class NeuralCDE(_Fields):
-    """dh = drift dt + diffusion dX, along a piecewise linear path X. The fields are as for `NeuralSDE`."""
+    """dh = drift dt + diffusion dX, along a piecewise linear path X. The fields are as for `NeuralSDE`.
+
+    The drift may be None.
+    """
 
     def __init__(
-        self, drift: nn.Module, diffusion: nn.Module, *, method: str = "midpoint", gradients: str = "backpropagation"
+        self,
+        drift: nn.Module | None,
+        diffusion: nn.Module,
+        *,
+        method: str = "midpoint",
+        gradients: str = "backpropagation",
     ) -> None:
-        super().__init__({"drift": drift, "diffusion": diffusion}, (method, "general", "stratonovich", gradients))
+        # Along a path the two calculi agree.
+        super().__init__(
+            drift, diffusion, (method, "general", "ito" if method == "euler" else "stratonovich", gradients)
+        )
 
+    @uncompiled
     def forward(
         self,
-        h0: torch.Tensor,
-        path: torch.Tensor,
+        h0: Tensor,
+        path: Tensor,
         ts: Times,
         *,
         dt: float | None = None,
-        condition: torch.Tensor | None = None,
+        condition: Tensor | None = None,
         last_only: bool = False,
-    ) -> torch.Tensor:
+    ) -> Tensor:
         """`path` is [batch, times, channels]. Gives [times, batch, state], or with `last_only` [batch, state]."""
-        return self._solve(h0, _listed(ts), dt, condition, last_only=last_only, path=path)[0]
+        grid = _grid_for(h0, ts, dt)
+        increments = grid.shared_out(path)
+        noise = Noise(h0, "none", increments=increments)
+        return self._solve(self._equation(h0.shape[1], condition), h0, grid, noise, last_only, [condition, increments])

@@ -53,6 +53,7 @@ struct SolveOptions {
   std::optional<Tolerances> adaptive;
   std::optional<TimeGrid> steps;  ///< Further times to step to.
   bool time_first = false;        ///< Gives the values as [points, batch, size].
+  bool stretches_budget = false;  ///< Takes the least memory that will do, where the budget would be refused.
 };
 
 struct Solution {
@@ -60,15 +61,21 @@ struct Solution {
   Route route;  ///< The one that ran.
   Index steps = 0;
   Index rejected_steps = 0;
-  Var probe;  ///< Reversible Heun's second state at the end, unless it came from a closed form.
+  Var probe;  ///< Reversible Heun's second state at the end, but for a closed form's.
 };
+
+/// Throws, with the solvers that do suit, unless this one does. `smooth` is as in Control.
+void check_suits(Solver solver, Noise noise, Calculus calculus, bool smooth = false);
+/// What GradientMode::kContinuousAdjoint steps with.
+Solver adjoint_solver(Noise noise, Calculus calculus);
 
 /// Solves from `start`, [batch, state], at the first of `times`, and steps exactly to each of the others.
 Solution solve(const Equation& equation, const Var& start, const TimeGrid& times, const Control& control,
                const SolveOptions& options = {});
 
-/// The same with each path's own times, equally many for all. A path takes the steps that it would take alone. The
-/// fields must be MLPs or take a traced time, the steps must be fixed, and a control must be Brownian or increments.
+/// The same with each path's own times, of which a shorter list gives its last value again. A path takes the steps that
+/// it would take alone. The fields must be MLPs or take a traced time, the steps must be fixed, and a control must be
+/// Brownian or increments.
 Solution solve(const Equation& equation, const Var& start, std::span<const TimeGrid> times, const Control& control,
                const SolveOptions& options = {});
 

@@ -67,8 +67,8 @@ struct StepKind {
   Solver solver;
   Noise noise;
   Calculus calculus;
-  Index channels;  ///< 0 for an ordinary differential equation.
-  bool compensated = true;
+  Index channels;           ///< 0 for an ordinary differential equation.
+  bool compensated = true;  ///< It also keeps what rounding drops, and the travel.
   /// A step of the adjoint equation, from the later time to the earlier. Its length and increment are the forward ones.
   bool adjoint = false;
   /// Keeps the stages just inside the step, for fields that jump at its ends.

@@ -1,0 +1,110 @@
+"""Ops in terms of simpler ones, where PyTorch's own table has none that a program can hold."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def axes_of(x: Tensor, dim: Any) -> list[int]:
+    listed = [dim] if isinstance(dim, int) else dim or range(x.dim())
+    return sorted(axis % x.dim() for axis in listed) if x.dim() else []
+
+
+def _folded(pair: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def fold(x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+        axes = axes_of(x, dim)
+        for axis in axes:
+            while (size := x.shape[axis]) > 1:
+                half = size // 2
+                rest = x.narrow(axis, 2 * half, size % 2)
+                x = torch.cat([pair(x.narrow(axis, 0, half), x.narrow(axis, half, half)), rest], axis)
+        return x if keepdim else x.squeeze(axes)
+
+    return fold
+
+
+def _variance_and_mean(
+    x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    axes = axes_of(x, dim)
+    mean = x.mean(axes, keepdim=True)
+    centred = x - mean
+    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
+    return (centred * centred).sum(axes, keepdim=keepdim) * (1 / freedom), mean if keepdim else mean.squeeze(axes)
+
+
+def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    variance, mean = _variance_and_mean(x, range(x.dim() - len(shape), x.dim()), correction=0, keepdim=True)
+    scale = (variance + eps).rsqrt()
+    result = (x - mean) * scale
+    result = result if weight is None else result * weight
+    return result if bias is None else result + bias, mean, scale
+
+
+def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    if math.isinf(order):
+        return (torch.amax if order > 0 else torch.amin)(x.abs(), axes_of(x, dim), keepdim)
+    if order == 0:
+        return (x != 0).to(x.dtype).sum(axes_of(x, dim), keepdim=keepdim)
+    return (x * x if order == 2 else x.abs() ** order).sum(axes_of(x, dim), keepdim=keepdim) ** (1 / order)
+
+
+def _running_sum(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    last = x.movedim(dim, -1)
+    return last.unsqueeze(-2).expand(*last.shape, last.shape[-1]).tril().sum(-1).movedim(-1, dim)
+
+
+def _pseudo_inverse(matrix: Tensor, *_: Any, **__: Any) -> Tensor:
+    """Greville's method, which adds a column at a time and copes with any rank."""
+    if matrix.shape[-1] > matrix.shape[-2]:
+        return _pseudo_inverse(matrix.mT).mT
+    inverse = matrix.mT[..., :0, :]
+    for count, column in enumerate(matrix.unbind(-1)):
+        rest, row = column, torch.zeros_like(column)
+        if count > 0:
+            shares = torch.zeros_like(inverse[..., 0])
+            # The second round takes out what rounding left of the earlier columns.
+            for _round in range(2):
+                more = (inverse * rest.unsqueeze(-2)).sum(-1)
+                shares, rest = shares + more, rest - (matrix[..., :count] * more.unsqueeze(-2)).sum(-1)
+            row = (inverse * shares.unsqueeze(-1)).sum(-2) / (1 + (shares * shares).sum(-1, keepdim=True))
+        length = (rest * rest).sum(-1, keepdim=True)
+        independent = length > 1e-13 * (column * column).sum(-1, keepdim=True)
+        row = torch.where(independent, rest / torch.where(independent, length, 1.0), row).unsqueeze(-2)
+        inverse = torch.cat([inverse - shares.unsqueeze(-1) * row, row], -2) if count > 0 else row
+    return inverse
+
+
+def _with_product(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    def add(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+        result = product(a, b) if alpha == 1 else alpha * product(a, b)
+        return torch.add(result, bias, alpha=beta) if beta else result
+
+    return add
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "addmm": _with_product(torch.mm),
+    "addmv": _with_product(torch.mv),
+    "baddbmm": _with_product(torch.bmm),
+    "mv": lambda a, b: torch.mm(a, b.unsqueeze(1)).squeeze(1),
+    "dot": lambda a, b: (a * b).sum(),
+    "amax": _folded(torch.maximum),
+    "amin": _folded(torch.minimum),
+    "prod": _folded(torch.mul),
+    "any": _folded(torch.logical_or),
+    "all": _folded(torch.logical_and),
+    "cumsum": _running_sum,
+    "var_mean": _variance_and_mean,
+    "var": lambda *args, **kwargs: _variance_and_mean(*args, **kwargs)[0],
+    "std": lambda *args, **kwargs: _variance_and_mean(*args, **kwargs)[0].sqrt(),
+    "native_layer_norm": _layer_norm,
+    "linalg_vector_norm": _norm,
+    "norm": _norm,
+    "linalg_pinv": _pseudo_inverse,
+    "fill": lambda x, value: value.to(x.dtype).expand_as(x) if isinstance(value, Tensor) else torch.full_like(x, value),
+    "zero": torch.zeros_like,
+}
