@@ -162,6 +162,7 @@ void run(const TrainCommand& command) {
 
   prepare_folder(command, trainer);
   add_notes(scaling_notes(trainer.model()));
+  add_notes(trainer.notes());
   if (loaded.split.validation.empty())
     add_notes({"there are too few paths to hold any out, so the training paths also serve for validation"});
   std::cout << "Training on " << device->description()

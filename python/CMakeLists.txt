@@ -5,11 +5,11 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(fusde_python NB_SUPPRESS_WARNINGS NB_DOMAIN fusde
   src/arrays.cpp src/autograd.cpp src/data.cpp src/model.cpp src/module.cpp src/motion.cpp src/pacer.cpp src/programs.cpp
-  src/solves.cpp src/training.cpp)
+  src/solves.cpp src/torch_threads.cpp src/training.cpp)
 fusde_set_options(fusde_python)
 target_compile_definitions(fusde_python PRIVATE FUSDE_VERSION="${PROJECT_VERSION}"
   FUSDE_HAS_CUDA=$<IF:$<BOOL:${FUSDE_CUDA}>,true,false>)
-target_link_libraries(fusde_python PRIVATE fusde::gan)
+target_link_libraries(fusde_python PRIVATE fusde::gan ${CMAKE_DL_LIBS})
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # PyTorch and JAX bring their own CUDA runtime and Highway, which must not be mixed with the ones in here.
   target_link_options(fusde_python PRIVATE LINKER:--exclude-libs,ALL)

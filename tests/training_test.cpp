@@ -41,6 +41,18 @@ TEST_P(Training, LearnsOuWithTheDefaults) {
   expect_like_ou(train(ou(4096, 16), {.steps = 800}, device()), 0.05, 0.03);
 }
 
+TEST_P(Training, SaysWhichNetworksAreTooLargeToFuse) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "the limits are the same on every device";
+  const Dataset data = ou(50, 5);
+  TrainSettings settings = tiny(6);
+  EXPECT_TRUE(Trainer(data, split_dataset(data), settings, device()).notes().empty());
+  settings.width = 1500;
+  settings.depth = 2;
+  const std::vector<std::string> notes = Trainer(data, split_dataset(data), settings, device()).notes();
+  ASSERT_FALSE(notes.empty());
+  EXPECT_TRUE(notes.front().starts_with("the generator is too large to fuse"));
+}
+
 TEST_P(Training, TheSameSeedGivesTheSameModelAndAResumedRunDoesToo) {
   Dataset data = ou(50, 5);
   data.values[7] = NAN;

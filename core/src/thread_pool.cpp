@@ -22,7 +22,12 @@ void await_change(const std::atomic<T>& value, T old) {
   value.wait(old);
 }
 
+thread_local ThreadPool::Team borrowed_team = nullptr;
+
 }  // namespace
+
+ThreadPool::Loan::Loan(Team team) : before_(std::exchange(borrowed_team, team)) {}
+ThreadPool::Loan::~Loan() { borrowed_team = before_; }
 
 int available_cores() {
 #ifdef __linux__
@@ -49,14 +54,19 @@ void ThreadPool::parallel_for(Index tasks, const std::function<void(Index)>& bod
     return;
   }
   const std::unique_ptr<std::atomic_flag, void (*)(std::atomic_flag*)> claim(&busy_, [](auto* flag) { flag->clear(); });
-  while (std::ssize(workers_) + 1 < std::min<Index>(threads_, tasks)) workers_.emplace_back([this] { serve(); });
+  while (borrowed_team == nullptr && std::ssize(workers_) + 1 < std::min<Index>(threads_, tasks))
+    workers_.emplace_back([this] { serve(); });
 
   body_ = &body;
   unfinished_ = static_cast<int>(tasks);
   unclaimed_ = tasks;
-  ++generation_;
-  generation_.notify_all();
-  drain();
+  if (borrowed_team != nullptr) {
+    borrowed_team([](void* pool) { static_cast<ThreadPool*>(pool)->drain(); }, this);
+  } else {
+    ++generation_;
+    generation_.notify_all();
+    drain();
+  }
   for (int left = unfinished_; left != 0; left = unfinished_) await_change(unfinished_, left);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }

@@ -67,6 +67,7 @@ class Elbo final : public Objective {
   }
 
   Vars parameters() const override { return posterior_.parameters(); }
+  const NeuralFields* fields() const override { return &posterior_.encoder.fields; }
 
   // The observation noise starts at the data's whole spread and shrinks, so the prior finds the outline before the
   // posterior is held to the detail.

@@ -38,6 +38,7 @@ class Adversary final : public Objective {
   }
 
   std::vector<Tensor> state() const override { return optimizer_.state(); }
+  const NeuralFields* fields() const override { return &critic_.networks.fields; }
   Index skipped_updates() const override { return optimizer_.skipped_steps(); }
 
  private:

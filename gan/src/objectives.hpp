@@ -29,6 +29,8 @@ class Objective {
   /// Every tensor that `prepare` changes.
   virtual std::vector<Tensor> state() const { return {}; }
   virtual Index skipped_updates() const { return 0; }
+  /// Its own fields, if it solves any.
+  virtual const NeuralFields* fields() const { return nullptr; }
 };
 
 std::unique_ptr<Objective> make_objective(const TrainSettings& settings, const BatchSource& source,

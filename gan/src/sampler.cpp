@@ -101,7 +101,7 @@ void Sampler::begin_rows(const Draw& draw, Index first, Index rows, Index noise_
     set_condition(row, labels_[row], encoded_);
     std::copy_n(conditions_.begin() + row * conditions, conditions, input + initial_noise_);
   }
-  solver_.start(rows, inputs_.data(), registers_.data(), anchors_.data());
+  solver_.start(rows, inputs_.data(), conditions_.data(), registers_.data(), anchors_.data());
 }
 
 void Sampler::to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const {

@@ -7,6 +7,7 @@
 
 #include <fusde/core/error.hpp>
 #include <fusde/gan/statistics_loss.hpp>
+#include <fusde/sde/traced_fields.hpp>
 
 #include "checkpoint.hpp"
 #include "network_data.hpp"
@@ -123,6 +124,18 @@ class Trainer::Run {
 
   const TrainSettings& settings() const { return settings_; }
   const TrainStatus& status() const { return status_; }
+
+  std::vector<std::string> notes() const {
+    std::vector<std::string> all;
+    const auto check = [&](const char* name, const NeuralFields* fields) {
+      if (fields == nullptr || can_fuse(*fields)) return;
+      all.push_back(
+          message("the ", name, " is too large to fuse, so it trains slowly; a smaller state or width fuses"));
+    };
+    check("generator", &model_.generator.networks.fields);
+    check(settings_.loss == Loss::kElbo ? "encoder" : "critic", objective_->fields());
+    return all;
+  }
 
   Model model() const {
     Model best = with_parameters(model_, cloned(best_));
@@ -306,6 +319,7 @@ Trainer::~Trainer() = default;
 
 const TrainSettings& Trainer::settings() const { return run_->settings(); }
 const TrainStatus& Trainer::status() const { return run_->status(); }
+std::vector<std::string> Trainer::notes() const { return run_->notes(); }
 void Trainer::step() { run_->step(); }
 Model Trainer::model() const { return run_->model(); }
 Safetensors Trainer::checkpoint() const { return run_->checkpoint(); }

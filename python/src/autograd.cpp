@@ -10,6 +10,7 @@
 #include "pacer.hpp"
 #include "sampling.hpp"
 #include "solves.hpp"
+#include "torch_threads.hpp"
 
 namespace fusde::python {
 namespace {
@@ -40,6 +41,7 @@ TapePiece pull_back(const TapePiece& piece, const Capsules& arrays, const std::v
   Vars wanted;
   std::ranges::copy_if(piece.inputs, std::back_inserter(wanted), &Var::tracked);
   const nb::gil_scoped_release released;
+  const ThreadPool::Loan threads = torch_threads();
   const Vars gradients =
       vjp(piece.outputs, cotangents, wanted, differentiable ? Gradient::kDifferentiable : Gradient::kConstant);
   for (std::size_t i = 0, next = 0; i < piece.inputs.size(); ++i) {
@@ -90,6 +92,7 @@ TapePiece record_solve(const TracedSolve& request, const std::vector<std::vector
                        const std::vector<bool>& tracked, Stream stream) {
   TapePiece piece{as_inputs(arrays, tracked, stream)};
   const nb::gil_scoped_release released;
+  const ThreadPool::Loan threads = torch_threads();
   SolveOptions options{.solver = request.method.solver,
                        .save = last_only ? Save::kLastPoint : Save::kEveryPoint,
                        .check_finite = checks,
@@ -115,6 +118,7 @@ TapePiece solve_traced_adjoint(const TracedSolve& request, const Capsules& array
                                Stream stream) {
   const Vars inputs = as_inputs(arrays, tracked, stream);
   const nb::gil_scoped_release released;
+  const ThreadPool::Loan threads = torch_threads();
   const Equation equation = request.equation(inputs);
   const Vars gradients = request.with_control(inputs, [&](const Control& control) {
     return solve_adjoint(
@@ -217,6 +221,7 @@ void bind_autograd(nb::module_& module) {
       .def_ro("value", &Fit::value)
       .def_ro("standard_error", &Fit::standard_error)
       .def_ro("within_tolerance", &Fit::within_tolerance);
+  module.def("find_openmp", find_openmp);
   module.attr("HAS_CUDA") = FUSDE_HAS_CUDA;
   module.def("step_times",
              [](std::vector<double> times, double step) { return TimeGrid(std::move(times)).refined(step).times(); });

@@ -3,6 +3,7 @@
 #include <fusde/autodiff/ops.hpp>
 
 #include "arrays.hpp"
+#include "torch_threads.hpp"
 
 namespace fusde::python {
 namespace {
@@ -84,6 +85,7 @@ void bind_motion(nb::module_& module) {
       .def("placed", [](const SharedMotion& self, double time) { return self.interval.placed(time); })
       .def("splits",
            [](const SharedMotion& self) {
+             const ThreadPool::Loan threads = torch_threads();
              const std::lock_guard lock(*self.mutex);
              return self.interval.splits();
            })

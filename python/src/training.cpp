@@ -64,6 +64,10 @@ Model train_model(const LoadedData& loaded, const std::optional<std::string>& pr
   const TeamPtr team = communicator.is_none() ? nullptr : std::make_shared<CommunicatorTeam>(communicator);
   Pacer pacer(progress);
   Trainer trainer(loaded.data, loaded.split, settings, device, team);
+  for (const std::string& note : trainer.notes()) {
+    const nb::gil_scoped_acquire held;
+    if (PyErr_WarnEx(PyExc_UserWarning, note.c_str(), 2) != 0) throw nb::python_error();
+  }
   for (const TrainStatus& status = trainer.status(); !status.done();) {
     trainer.step();
     pacer.tick("training", status.step, status.steps);

@@ -54,21 +54,15 @@ std::vector<int> iterations_of(Index steps, bool outputs_start) {
   return iterations;
 }
 
-// Its ports are the two networks' parameters, the inputs, the registers and the start's readout.
-HostScan beginning_of(const Mlp& initial, const Mlp& readout) {
-  const auto size = [](Index count) { return static_cast<int>(count); };
-  const int state = size(initial.layout().outputs());
+// Its ports are the parameters, the inputs and the registers.
+HostScan beginning_of(const Mlp& initial) {
+  const auto state = static_cast<int>(initial.layout().outputs());
   ScanProgram program{.ports = {{0},
-                                {0},
-                                {size(initial.layout().inputs()), true},
-                                {size(kPathRegisters) * state, true, Port::Role::kOutput},
-                                {size(readout.layout().outputs()), true, Port::Role::kOutput}}};
-  Graph& graph = program.graph;
-  const Ids start = initial.layout().apply(graph, 0, program.read(2));
-  program.phases = {{.effects = {graph.write({3}, joined(joined(start, start), Ids(state))),
-                                 graph.write({4}, readout.layout().apply(graph, 1, start))}}};
-  return {std::make_shared<const Scan>(std::move(program)),
-          std::array{initial.parameters().value(), readout.parameters().value()}};
+                                {static_cast<int>(initial.layout().inputs()), true},
+                                {int{kPathRegisters} * state, true, Port::Role::kOutput}}};
+  const Ids start = initial.layout().apply(program.graph, 0, program.read(1));
+  program.phases = {{.effects = {program.graph.write({2}, joined(joined(start, start), Ids(state)))}}};
+  return {std::make_shared<const Scan>(std::move(program)), std::array{initial.parameters().value()}};
 }
 
 }  // namespace
@@ -91,7 +85,7 @@ Tensor NeuralSolve::run(const Tensor& start, bool in_place, const Tensor& condit
 }
 
 HostSolver::HostSolver(const Mlp& initial, const NeuralSolve& solve, const TimeGrid& times, bool outputs_start)
-    : beginning_(beginning_of(initial, solve.readout)),
+    : beginning_(beginning_of(initial)),
       stepping_(scan_of(solve, true, false), weights_of(solve)),
       steps_(times.steps()),
       points_(steps_ + (outputs_start ? 1 : 0)),
@@ -99,8 +93,9 @@ HostSolver::HostSolver(const Mlp& initial, const NeuralSolve& solve, const TimeG
       all_steps_(iterations_of(steps_, outputs_start)),
       one_step_(iterations_of(1, false)) {}
 
-void HostSolver::start(Index rows, const float* inputs, float* registers, float* outputs) {
-  beginning_.run(rows, std::array{0}, std::array<HostScan::Binding, 5>{{{}, {}, {inputs}, {registers}, {outputs}}});
+void HostSolver::start(Index rows, const float* inputs, const float* condition, float* registers, float* outputs) {
+  beginning_.run(rows, std::array{0}, std::array<HostScan::Binding, 3>{{{}, {inputs}, {registers}}});
+  run(rows, std::array<int, 4>{kBeginning, 0, kAtPoint, 0}, 0, 1, 1, condition, nullptr, registers, outputs);
 }
 
 void HostSolver::run(Index rows, const float* condition, const float* increments, float* registers, float* outputs) {

@@ -35,7 +35,7 @@ class ScanBuilder {
   }
 
   ScanProgram forward() {
-    scan_.may_be_coarse = recipe_.readout.has_value();
+    scan_.samples = recipe_.readout.has_value();
     const bool evaluation = step_.carries_evaluation();
     StepSlots<Ids> slots;
     for (int slot = 0; slot < StepProgram::kEvaluation; ++slot) slots.at(slot).vector = scan_.carry(state_);
@@ -116,6 +116,12 @@ class ScanBuilder {
 
   Ids add(const Ids& a, StepWeight weight, const Ids& b) {
     const Ids term = weight.power == 0 ? b : graph_.multiply(b, Ids(b.size(), power(weight)));
+    // The drift's term joins the sum over the channels, which saves a pass.
+    if (weight.factor == 1 && weight.power != 0 && graph_.is_whole(a) &&
+        graph_.node_of(a[0]).kind == Node::Kind::kSum) {
+      const Node& sum = graph_.node_of(a[0]);
+      return graph_.sum(sum.index + 1, joined(term, sum.operands[0]));
+    }
     return a.empty() ? graph_.map({MapOp::kAffine, weight.factor}, term)
                      : graph_.map({MapOp::kCombine, 1, weight.factor}, a, term);
   }

@@ -5,21 +5,23 @@ import numpy as np
 import pytest
 import torch
 import torchsde
+from equations import DEVICES, assert_close, with_gradients
 from torch import nn
 
 import fusde
 import fusde.torch
 
 BATCH, STATE, NOISE = 6, 4, 2
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")),
-]
 
 
 class OwnLipSwish(nn.Module):
     def forward(self, x):
         return 0.909 * x * torch.sigmoid(x)
+
+
+class Centred(nn.Module):
+    def forward(self, x):
+        return x - x.mean(0)
 
 
 def network(inputs, outputs, activation=nn.Softplus):
@@ -56,15 +58,6 @@ class Equation(nn.Module):
         return values.view(len(y), STATE, NOISE) if self.noise_type == "general" else values
 
 
-def assert_close(got, expected, tolerance=2e-5):
-    for a, b in zip(got, expected, strict=True):
-        assert a.shape == b.shape and (a - b).norm() <= tolerance * b.norm()
-
-
-def with_gradients(values, leaves):
-    return [values, *torch.autograd.grad(values.square().sum(), leaves)]
-
-
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "activation, timed, method, noise_type, sde_type, route",
@@ -72,7 +65,8 @@ def with_gradients(values, leaves):
         (nn.Softplus, True, "midpoint", "general", "stratonovich", "fused"),
         (OwnLipSwish, True, "reversible_heun", "general", "stratonovich", "fused"),
         (nn.SiLU, False, "euler", "general", "ito", "fused"),
-        (nn.Tanh, False, "heun", "diagonal", "stratonovich", "unfused"),
+        (nn.Tanh, False, "heun", "diagonal", "stratonovich", "fused"),
+        (Centred, False, "heun", "diagonal", "stratonovich", "unfused"),
     ],
 )
 def test_a_neural_sde_matches_sdeint(device, activation, timed, method, noise_type, sde_type, route):
@@ -155,21 +149,23 @@ def test_the_users_optimiser_trains_it_and_the_seed_repeats():
     assert torch.equal(draws[0], draws[1]) and not torch.equal(draws[0], draws[2])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(
-    "layers, named",
-    [
-        ([nn.Linear(3, 3), nn.GELU(), nn.Linear(3, 2)], r"drift\[1\], GELU"),
-        ([nn.Linear(3, 3), nn.Softplus(beta=2), nn.Linear(3, 2)], r"drift\[1\], Softplus\(beta=2"),
-        ([nn.Linear(3, 3), nn.ReLU6(), nn.Linear(3, 2)], r"drift\[1\], ReLU6"),
-        ([nn.Linear(3, 3), nn.Tanh(), nn.Dropout(), nn.Linear(3, 2)], r"drift\[2\], Dropout"),
-        ([nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3), nn.ReLU(), nn.Linear(3, 2)], r"drift\[3\], ReLU"),
-        ([nn.Linear(3, 2), nn.Sigmoid()], r"drift\[1\], Sigmoid"),
-        ([nn.utils.spectral_norm(nn.Linear(3, 2))], r"drift\[0\]: it has hooks"),
-    ],
+    "method, gradients, tolerance", [("reversible_heun", "reversible", 1e-4), ("midpoint", "adjoint", 2e-2)]
 )
-def test_a_network_that_cannot_be_fused_is_refused_by_layer(layers, named):
-    with pytest.raises(ValueError, match=named):
-        fusde.torch.NeuralSDE(nn.Sequential(*layers), nn.Linear(3, 2))
+def test_gradients_in_constant_memory_match_backpropagation(dtype, method, gradients, tolerance):
+    torch.manual_seed(0)
+    fields = network(STATE + 3, STATE).to(dtype), network(STATE + 3, STATE * NOISE).to(dtype)
+    y0, condition = (torch.randn(BATCH, size, dtype=dtype, requires_grad=True) for size in (STATE, 2))
+    bm = fusde.torch.BrownianInterval(0, 1, (BATCH, NOISE), dtype, entropy=1)
+
+    def solved(gradients):
+        sde = fusde.torch.NeuralSDE(*fields, method=method, gradients=gradients)
+        values = sde(y0, [0, 0.5, 1], bm=bm, dt=1 / 32, condition=condition)
+        assert sde.route == ("fused" if dtype == torch.float32 else "unfused")
+        return with_gradients(values, [y0, condition, *sde.parameters()])
+
+    assert_close(solved(gradients), solved("backpropagation"), tolerance)
 
 
 def test_calibration_recovers_black_scholes_prices_and_a_delta():

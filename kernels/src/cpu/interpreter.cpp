@@ -107,6 +107,7 @@ class Interpreter {
       iteration_ = &tile_.iterations[(tile_.backwards ? count - 1 - index : index) * stride];
       const Stretch& stretch = stretches[*iteration_];
       if (tile_.backwards) checkpoint_ -= stretch.checkpoint_size;
+      if (!kLone && stretch.checkpoint_size > 0 && stretch.first < stretch.end) expect_checkpoint(stretch);
       run(stretch);
       if (!tile_.backwards) checkpoint_ += stretch.checkpoint_size;
     }
@@ -117,6 +118,7 @@ class Interpreter {
   HWY_NOINLINE void run(const Stretch& stretch) {
     float* memory = tile_.memory;
     for (const Instruction *op = instructions_ + stretch.first, *end = instructions_ + stretch.end; op != end; ++op) {
+      if constexpr (!kLone) fetch_some();
       switch (op->opcode) {
         case Opcode::kMap:
           (kLone ? kForEachMapOp<MapLone> : kForEachMapOp<MapRows>)[static_cast<int>(op->op)](*op, memory, addresses_);
@@ -136,11 +138,11 @@ class Interpreter {
   HWY_INLINE void multiply(const Instruction& op) {
     const DenseJob job{
         tile_.memory, addresses_ + op.a, tile_.weights + tile_.weight_places[op.index].offset, op.count, op.out,
-        op.flag};
+        op.flag,      op.offset};
     if constexpr (kLone) {
-      lone_dense<8, 6, 4, 3, 2, 1>(job, 0, ceil_div<int>(op.size, kLanes));
+      for (int row = 0; job.split > 0 && row < op.size; row += kChunk) lone_dense_block<kChunkVectors, true>(job, row);
+      if (job.split == 0) lone_dense<8, 6, 4, 3, 2, 1>(job, 0, ceil_div<int>(op.size, kLanes));
     } else {
-      fetch_some();
       dense(job, op.size, width_);
     }
   }
@@ -152,13 +154,19 @@ class Interpreter {
     kLone ? lone_outer(job) : outer(job);
   }
 
-  // The next checkpoint is fetched a part before each product: all at once, the core would wait.
+  // The next checkpoint, taken to be as large as this one, is fetched a part before each instruction: all at once, the
+  // core would wait.
+  HWY_INLINE void expect_checkpoint(const Stretch& stretch) {
+    const PortView& port = tile_.ports.back();
+    const Index next = checkpoint_ + (tile_.backwards ? -1 : 1) * stretch.checkpoint_size;
+    expected_ = port.data + tile_.first * port.path_stride + next * kChunk;
+    expected_end_ = expected_ + stretch.checkpoint_size * kChunk;
+    quota_ = ceil_div(stretch.checkpoint_size, stretch.end - stretch.first) * kChunk;
+  }
+
   HWY_INLINE void fetch_some() {
-    constexpr Index kLines = 16;
-    for (const Index end = std::max(expected_lines_ - kLines, Index{0}); expected_lines_ > end;) {
-      --expected_lines_;
-      for (int path = 0; path < tile_.paths; path += kChunk)
-        hwy::Prefetch(expected_ + path * tile_.checkpoint_size + expected_lines_ * kChunk);
+    for (const float* end = std::min(expected_ + quota_, expected_end_); expected_ < end; expected_ += kChunk) {
+      for (int path = 0; path < tile_.paths; path += kChunk) hwy::Prefetch(expected_ + path * tile_.checkpoint_size);
     }
   }
 
@@ -211,9 +219,6 @@ class Interpreter {
       default: break;
     }
     op.opcode == Opcode::kSave ? move_checkpoint<true>(job) : move_checkpoint<false>(job);
-    if (op.offset > 0) return;
-    expected_lines_ = tile_.listing->stretches[*iteration_].checkpoint_size;
-    expected_ = job.port + (tile_.backwards ? -expected_lines_ : expected_lines_) * kChunk;
   }
 
   const Tile tile_;
@@ -223,7 +228,8 @@ class Interpreter {
   const int* iteration_ = nullptr;
   Index checkpoint_ = 0;
   const float* expected_ = nullptr;
-  Index expected_lines_ = 0;
+  const float* expected_end_ = nullptr;
+  Index quota_ = 0;
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ struct Tile {
   const float* weights;
   const PackedMatrix* weight_places;
   const PackedMatrix* gradient_places;
-  const PortView* ports;
+  std::span<const PortView> ports;
   const std::array<NoisePlan, 2>* noise;
   std::uint64_t first_drawn;  ///< The index of the batch's first path in the noise.
   Index checkpoint_size;

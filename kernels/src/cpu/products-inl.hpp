@@ -1,8 +1,8 @@
 // Dense layers and their weights' gradients on one tile. Compiled once for each Highway target.
 //
 // With paths along the lanes, weights are broadcast; for a lone path, outputs lie along the lanes and inputs are
-// broadcast. Either way an output is one chain of multiply-adds over the columns in order, and then the bias, so a
-// path's bits do not depend on its tile.
+// broadcast. Either way an output is one or two chains of multiply-adds over the columns in order, and then the bias,
+// so a path's bits do not depend on its tile.
 #if defined(FUSDE_CPU_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FUSDE_CPU_PRODUCTS_INL
 #undef FUSDE_CPU_PRODUCTS_INL
@@ -38,31 +38,40 @@ struct DenseJob {
   int columns;
   int out;
   bool biased;
+  int split;  ///< If positive, the columns before it are a chain of their own.
 };
 
 template <int kRows, int kVectors>
 HWY_NOINLINE void dense_block(const DenseJob& job, int first, int end, int width) {
-  const auto [memory, inputs, packed, columns, out, biased] = job;
+  const auto [memory, inputs, packed, columns, out, biased, split] = job;
   for (int row = first; row < end; row += kRows) {
     for (int path = 0; path < width; path += kVectors * kLanes) {
-      std::array<Real, kRows * kVectors> sums;
-#pragma GCC unroll 16
-      for (Real& sum : sums) sum = 0.0F;
       const float* weights = packed + panel_offset(row, columns + 1);
-#pragma GCC unroll 2
-      for (int column = 0; column < columns; ++column, weights += kPanel) {
-        std::array<Real, kVectors> x;
-        for (int v = 0; v < kVectors; ++v) x[v] = load(memory + path + inputs[column] + v * kLanes);
-#pragma GCC unroll 16
-        for (int i = 0; i < kRows * kVectors; ++i) sums[i] = mul_add(weights[i / kVectors], x[i % kVectors], sums[i]);
-      }
-      if (biased) {
-#pragma GCC unroll 16
-        for (int i = 0; i < kRows * kVectors; ++i) sums[i] = sums[i] + weights[i / kVectors];
-      }
       float* to = memory + out + row * width + path;
+      for (int column = 0; column < columns;) {
+        const bool continues = column > 0;
+        std::array<Real, kRows * kVectors> sums;
 #pragma GCC unroll 16
-      for (int i = 0; i < kRows * kVectors; ++i) store(to + i / kVectors * width + i % kVectors * kLanes, sums[i]);
+        for (Real& sum : sums) sum = 0.0F;
+#pragma GCC unroll 2
+        for (const int stop = column < split ? split : columns; column < stop; ++column, weights += kPanel) {
+          std::array<Real, kVectors> x;
+          for (int v = 0; v < kVectors; ++v) x[v] = load(memory + path + inputs[column] + v * kLanes);
+#pragma GCC unroll 16
+          for (int i = 0; i < kRows * kVectors; ++i) sums[i] = mul_add(weights[i / kVectors], x[i % kVectors], sums[i]);
+        }
+        if (continues) {
+#pragma GCC unroll 16
+          for (int i = 0; i < kRows * kVectors; ++i)
+            sums[i] = sums[i] + load(to + i / kVectors * width + i % kVectors * kLanes);
+        }
+        if (biased && column == columns) {
+#pragma GCC unroll 16
+          for (int i = 0; i < kRows * kVectors; ++i) sums[i] = sums[i] + weights[i / kVectors];
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < kRows * kVectors; ++i) store(to + i / kVectors * width + i % kVectors * kLanes, sums[i]);
+      }
     }
   }
 }
@@ -81,26 +90,33 @@ HWY_INLINE void dense(const DenseJob& job, int rows, int width) {
   dense_blocks<kSums / 2, 2>(job, 0, rows, width);
 }
 
-template <int kVectors>
+template <int kVectors, bool kSplit = false>
 HWY_INLINE void lone_dense_block(const DenseJob& job, int row) {
-  const auto [memory, inputs, packed, columns, out, biased] = job;
-  std::array<Real, kVectors> sums;
+  std::array<std::array<Real, kVectors>, 2> sums;
   std::array<const float*, kVectors> weights;
 #pragma GCC unroll 8
   for (int v = 0; v < kVectors; ++v) {
-    sums[v] = 0.0F;
-    weights[v] = packed + panel_offset(row + v * kLanes, columns + 1);
+    sums[0][v] = sums[1][v] = 0.0F;
+    weights[v] = job.weights + panel_offset(row + v * kLanes, job.columns + 1);
   }
-  Index line = 0;
-#pragma GCC unroll 4
-  for (int column = 0; column < columns; ++column, line += kPanel) {
+  const auto add = [&, memory = job.memory, inputs = job.inputs](int chain, Index column) FUSDE_VECTOR_LAMBDA {
     const Real x = memory[inputs[column]];
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) sums[v] = mul_add(load(weights[v] + line), x, sums[v]);
+    for (int v = 0; v < kVectors; ++v) sums[chain][v] = mul_add(load(weights[v] + column * kPanel), x, sums[chain][v]);
+  };
+  const Index split = kSplit ? job.split : 0;
+#pragma GCC unroll 4
+  for (Index column = 0; column < split; ++column) {
+    add(0, column);
+    add(1, split + column);
   }
+#pragma GCC unroll 4
+  for (Index column = 2 * split; column < job.columns; ++column) add(1, column);
 #pragma GCC unroll 8
-  for (int v = 0; v < kVectors; ++v)
-    store(memory + out + row + v * kLanes, biased ? sums[v] + load(weights[v] + line) : sums[v]);
+  for (int v = 0; v < kVectors; ++v) {
+    const Real sum = kSplit ? sums[1][v] + sums[0][v] : sums[1][v];
+    store(job.memory + job.out + row + v * kLanes, job.biased ? sum + load(weights[v] + job.columns * kPanel) : sum);
+  }
 }
 
 // Many vectors at a time hide the latency of each one's chain.

@@ -82,7 +82,7 @@ void CpuBackend::scan(const Scan& scan, const Itinerary& itinerary, std::span<co
                     block.as<float>(),
                     weights.places.data(),
                     gradients.places.data(),
-                    ports.data(),
+                    ports,
                     &itinerary.noise,
                     itinerary.first_path,
                     program.ports.back().role == Port::Role::kCheckpoints ? tensors.back().shape()[1] : 0};
@@ -169,7 +169,7 @@ void HostScan::run(Index paths, std::span<const int> iterations, std::span<const
                    .columns = program.columns,
                    .weights = prepared.weights.get(),
                    .weight_places = prepared.packing.places.data(),
-                   .ports = parts_->views.data(),
+                   .ports = parts_->views,
                    .first = first,
                    .paths = count,
                    .memory = prepared.memory.get()});

@@ -85,7 +85,7 @@ class ScanLauncher {
     arguments_.iteration_count = static_cast<int>(itinerary.iterations.size() / (1 + program.columns));
     arguments_.columns = program.columns;
     arguments_.backwards = program.backwards;
-    arguments_.coarse = backend.options().coarse_sampling && program.may_be_coarse && !has_checkpoints;
+    arguments_.coarse = backend.options().coarse_sampling && program.samples && !has_checkpoints;
     for (int i = 0; i < 2; ++i) {
       if (itinerary.noise[i].steps() > 0) noise_[i] = UploadedNoise(backend, itinerary.noise[i]);
       arguments_.noise[i] = noise_[i].source(itinerary.first_path, backend.path_offset());

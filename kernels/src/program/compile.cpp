@@ -49,7 +49,7 @@ class Compiler {
 
   Listing run() {
     std::vector<std::vector<Node>> orders;
-    for (const Phase& phase : program_.phases) orders.push_back(schedule(program_, phase));
+    for (const Phase& phase : program_.phases) orders.push_back(schedule(program_, phase, lone()));
     const Stretch opening = stretch(0, [&] {
       make_resident({kZero, kOne});
       for (std::size_t i = 0; i < orders.size(); ++i) {
@@ -245,6 +245,8 @@ class Compiler {
         op.count = static_cast<int>(a.size());
         op.a = row_table(a);
         op.flag = node.biased;
+        // A lone path would wait for the one long chain of additions that a narrow layer has.
+        op.offset = program_.samples && node.size <= kChunk && op.count > kChunk ? op.count / 2 : 0;
         break;
       case Node::Kind::kOuter:
         op.opcode = Opcode::kOuter;

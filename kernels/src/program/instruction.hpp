@@ -21,7 +21,7 @@ enum class Opcode {
   kSum,          ///< Of `count` tables of chunks from a on.
   kSumProducts,  ///< The same, each times its table from b on.
   kGather,       ///< Copies rows a, in a tile of one path.
-  kDense,        ///< Matrix `index` times the `count` rows a.
+  kDense,        ///< Matrix `index` times the `count` rows a. A CPU sums the first `offset` of them apart.
   kOuter,        ///< Rows b, or chunks in a tile of one path, times the `count` rows a, added to matrix `index`.
   // These move `size` numbers from `offset` on, in the row of port `index` that `column` lists.
   kLoad,

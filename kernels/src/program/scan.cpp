@@ -120,7 +120,7 @@ ScanProgram make_adjoint(const ScanProgram& forward, const ScanProgram& recordin
 
 ScanProgram make_tangent(const ScanProgram& forward, const PortSet& active) {
   ScanProgram program = forward;
-  program.may_be_coarse = false;
+  program.samples = false;
   const Ids tangent_ports = add_twin_ports(program, active);
   std::vector<Paired> variables;
   for (const Ids& carried : forward.carried)

@@ -77,7 +77,8 @@ class ProductMerger {
 
 ScanProgram simplified(ScanProgram source) {
   const std::vector<Ids> roots = drop_dead_carries(source);
-  ScanProgram program{.ports = source.ports, .columns = source.columns, .backwards = source.backwards};
+  ScanProgram program{
+      .ports = source.ports, .columns = source.columns, .backwards = source.backwards, .samples = source.samples};
   for (const Ids& carried : source.carried) program.carry(static_cast<int>(carried.size()));
   Phase closing;
   std::map<std::tuple<int, int, std::size_t>, std::size_t> totals;
@@ -125,7 +126,7 @@ bool is_resident(const ScanProgram& program, const Node& node) {
 }
 
 // Loads wait until they are read, and effects run as soon as they can: both keep lifetimes short.
-std::vector<Node> schedule(const ScanProgram& program, const Phase& phase) {
+std::vector<Node> schedule(const ScanProgram& program, const Phase& phase, bool by_level) {
   const Graph& graph = program.graph;
   std::vector<bool> needed = graph.needed_by(roots_of(phase));
   const ProductMerger merged(program, phase, needed);
@@ -148,6 +149,18 @@ std::vector<Node> schedule(const ScanProgram& program, const Phase& phase) {
   }
   std::ranges::reverse(ranked);
   std::ranges::stable_sort(ranked, {}, &std::pair<int, Node>::first);
+
+  if (by_level) {
+    std::vector<int> levels(needed.size());
+    for (auto& [rank, node] : ranked) {
+      rank = 0;
+      for (const Ids& operand : node.operands) {
+        for (const Id id : operand) rank = std::max(rank, levels[graph.owner(id)]);
+      }
+      levels[graph.owner(node.first)] = ++rank;
+    }
+    std::ranges::stable_sort(ranked, {}, &std::pair<int, Node>::first);
+  }
 
   std::vector<Node> order;
   const auto load = [&](const Ids& ids) {

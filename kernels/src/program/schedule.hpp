@@ -12,7 +12,8 @@ ScanProgram simplified(ScanProgram program);
 bool is_resident(const ScanProgram& program, const Node& node);
 
 /// A phase's other nodes, in the order in which they are to run. Products that only a sum reads have been merged into
-/// it, as kMulAdd or as a kSum's second operand.
-std::vector<Node> schedule(const ScanProgram& program, const Phase& phase);
+/// it, as kMulAdd or as a kSum's second operand. `by_level` puts independent nodes side by side, so that a core can
+/// overlap short ones; otherwise they are in the order that needs the least memory.
+std::vector<Node> schedule(const ScanProgram& program, const Phase& phase, bool by_level);
 
 }  // namespace fusde

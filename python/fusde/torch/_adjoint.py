@@ -10,6 +10,7 @@ from torch import Tensor
 from fusde import _core
 from fusde.torch import _autograd
 from fusde.torch._adaptive import adjoint_steps
+from fusde.torch._batched import entry_by_entry
 from fusde.torch._eager import ADJOINT, STATE, Stepper
 from fusde.torch._grid import Grid
 from fusde.torch._refusal import Unfusable
@@ -41,6 +42,7 @@ class _Adjoint(torch.autograd.Function):
         return outputs
 
     @staticmethod
+    @entry_by_entry
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Any, ...]:
         y0, *outputs = ctx.saved_tensors[: 1 + len(cotangents)]
         if not torch.is_grad_enabled():

@@ -7,6 +7,9 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from fusde import _core
+from fusde.torch._batched import entry_by_entry
+
+_core.find_openmp(torch._C.__file__)
 
 Tensors = Sequence[torch.Tensor | None]
 # Takes the inputs' capsules, which of them need gradients, and the stream.
@@ -33,6 +36,7 @@ class _Piece(torch.autograd.Function):
         return _outputs(piece)
 
     @staticmethod
+    @entry_by_entry
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         inputs = ctx.saved_tensors
         again = torch.is_grad_enabled()

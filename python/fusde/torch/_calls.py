@@ -5,6 +5,7 @@ whose first item is one of the kinds below or, for a constant, its type.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
@@ -30,6 +31,43 @@ class Description(NamedTuple):
     expanded: tuple[int, ...]
     of_time: bool
     """It depends on the time, and not on the state."""
+
+
+@dataclass
+class Old:
+    """A result that is an earlier symbol or, without an index, the real tensor that was written."""
+
+    index: int | None
+
+
+FINISHED = "finished"
+"""In place of a function: the fields' return."""
+
+# What a call does. It gives a constant, symbols of the time, or symbols of the state; its real tensors must be baked; it
+# cannot be fused; Python reads a value of the time; or it takes one in a way that needs a trace for each time.
+CONSTANT, OF_TIME, OF_STATE, BAKES, REFUSED, READS, PINS = range(7)
+
+
+@dataclass
+class Node:
+    """A call, after a certain sequence of others."""
+
+    action: int = CONSTANT
+    result: Any = None
+    """With a Description for each new tensor."""
+    children: dict[Call, "Node"] = field(default_factory=dict)
+    is_the_time: bool = False
+    """The result only repeats the time."""
+    lookup: tuple[int, int] | None = None
+    """The result is one position of a real tensor: along which axis, and the symbol that gives it."""
+    moved: bool = False
+    """It does not depend on the state, but has gone into the kernel."""
+
+    def new_tensors(self, result: Any) -> list[Tensor]:
+        if type(self.result) is Description:
+            return [result]
+        pairs = zip(self.result, result, strict=True) if isinstance(self.result, tuple | list) else ()
+        return [value for described, value in pairs if type(described) is Description]
 
 
 def expanded_axes(x: Tensor) -> tuple[int, ...]:

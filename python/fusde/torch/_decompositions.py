@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fusde.torch._refusal import refusal_here
+
 
 def axes_of(x: Tensor, dim: Any) -> list[int]:
     listed = [dim] if isinstance(dim, int) else dim or range(x.dim())
@@ -42,6 +44,24 @@ def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float)
     result = (x - mean) * scale
     result = result if weight is None else result * weight
     return result if bias is None else result + bias, mean, scale
+
+
+def batch_norm(
+    x: Tensor,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Stands in for torch.nn.functional's, which does not take statistics that are tracked."""
+    if training:
+        raise refusal_here("batch normalisation mixes different paths of the batch")
+    result = (x.movedim(1, -1) - running_mean) * (running_var + eps).rsqrt()
+    result = result if weight is None else result * weight
+    return (result if bias is None else result + bias).movedim(-1, 1)
 
 
 def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:

@@ -92,18 +92,6 @@ def version_of(x: Tensor) -> int:
     return 0 if x.is_inference() else x._version
 
 
-def identity_of(item: Any) -> Any:
-    """A key that is equal for the same arguments, as long as they are alive."""
-    kind = type(item)
-    if isinstance(item, tuple | list):
-        return kind, *map(identity_of, item)
-    if isinstance(item, Tensor):
-        return id(item), version_of(item)
-    if kind is slice:
-        return kind, identity_of((item.start, item.stop, item.step))
-    return (kind, item) if kind.__hash__ is not None else object()
-
-
 def _symbols_in(arguments: Iterable[Any]) -> list[int]:
     found = []
     for argument in arguments:

@@ -92,8 +92,6 @@ class Lowering(TorchDispatchMode):
             return func(*args, **kwargs)
         if name == "_local_scalar_dense":
             self._need_value(args[0])
-        if "batch_norm" in name and any(flag is True for flag in args):
-            raise refusal_here("batch normalisation mixes different paths of the batch")
         if name == "copy_":
             return self._copy(args[0], args[1])
         if func._schema.is_mutable and name.endswith("_") and hasattr(torch.ops.aten, name[:-1]):

@@ -172,17 +172,15 @@ def _default_adjoint(equation: Equation) -> str:
     return "midpoint" if equation.sde_type != "ito" else "milstein" if equation.noise_type == "diagonal" else "euler"
 
 
-_disabled = functools.cache(lambda function: torch.compiler.disable(function))
-
-
 def uncompiled(function: Any) -> Any:
     """torch.compile leaves the function alone. The compiler is slow to import, so that waits until it is at work."""
+    disabled: list[Any] = []
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if "torch._dynamo" in sys.modules:
-            return _disabled(function)(*args, **kwargs)
-        return function(*args, **kwargs)
+        if not disabled and "torch._dynamo" in sys.modules:
+            disabled.append(torch.compiler.disable(function))
+        return (disabled[0] if disabled else function)(*args, **kwargs)
 
     return call
 

@@ -1,5 +1,6 @@
 """Traces the fields at all of a solve's times, and gathers the tensors that their programs read."""
 
+import collections
 import operator
 import random
 from collections.abc import Callable, Sequence
@@ -11,13 +12,16 @@ from torch import Tensor
 
 from fusde import _core
 from fusde.torch import _calls
+from fusde.torch._calls import Node
 from fusde.torch._codes import Port
 from fusde.torch._functions import version_of
 from fusde.torch._learner import TIME_SLOTS, Learnt
 from fusde.torch._refusal import Unfusable
-from fusde.torch._tracer import Node, Session, Trace
+from fusde.torch._rerun import Rerun
+from fusde.torch._tracer import Session, Trace
 
 _MOST_NODES = 100_000
+_KEEPS = "it keeps a tensor that depends on the time or the state"
 
 
 class Input(NamedTuple):
@@ -82,18 +86,47 @@ def _time_inputs(trace: Trace, symbols: list[int]) -> dict[int, Input]:
     return inputs
 
 
-def _inputs_of(trace: Trace, learnt: Learnt) -> list[Any]:
-    """For each port: a table, a real tensor and its expanded axes, or the Python numbers."""
+def _inputs_of(trace: Trace, run: Trace | Rerun, learnt: Learnt) -> list[Any]:
+    """For each port: a table, a real tensor, or the Python numbers."""
     symbols = [slot - TIME_SLOTS for slot, _ in learnt.ports if slot >= TIME_SLOTS]
-    tables = _time_inputs(trace, symbols) if symbols else {}
+    values = run.values if isinstance(run, Rerun) else run.pinned
+    tables = _time_inputs(trace, symbols) if symbols and values is None else values or ()
     return [
         tables[slot - TIME_SLOTS]
         if slot >= TIME_SLOTS
-        else trace.outside[slot - 1]
+        else run.outside[slot - 1]
         if slot
-        else trace.numbers[: learnt.numbers]
+        else run.numbers[: learnt.numbers]
         for slot, _ in learnt.ports
     ]
+
+
+def _runs(
+    session: Session, fields: Callable[..., Any], arguments: Sequence[Tensor]
+) -> list[tuple[Learnt, list[Any], list[int], int]]:
+    """For each call of the fields: the program, its inputs, the times that it stands for, and the count of real calls."""
+    runs = []
+    pending, trace = collections.deque(range(len(session.times))), None
+    try:
+        while pending:
+            run: Trace | Rerun | None = Rerun(trace, pending[0]) if trace is not None and trace.pinned else None
+            if run is None or not run.run(fields):
+                run = None
+                if trace is not None and trace.release():
+                    raise Unfusable(_KEEPS)
+                run = trace = Trace(session, list(pending), arguments)
+                learnt = trace.run(fields)
+            assert trace is not None
+            runs.append((learnt, _inputs_of(trace, run, learnt), run.times, len(trace.real_calls)))
+            pending.popleft()
+            if len(run.times) > 1:
+                pending = collections.deque(sorted(set(pending).difference(run.times)))
+    finally:
+        run = None
+        has_kept = trace is not None and trace.release()
+    if has_kept:
+        raise Unfusable(_KEEPS)
+    return runs
 
 
 def _merged(parts: list[Any], times: list[list[int]], count: int, like: Tensor) -> Input:
@@ -140,19 +173,17 @@ def _trace_once(session: Session, fields: Callable[..., Any], arguments: Sequenc
     """Also gives each program, and how many calls ran for real beside it."""
     count, like = len(session.times), arguments[0]
     groups: dict[Any, tuple[Learnt, list[list[Any]], list[list[int]]]] = {}
-    pending, seen = list(range(count)), []
-    while pending:
-        trace = Trace(session, pending, arguments)
-        learnt = trace.run(fields)
-        inputs = _inputs_of(trace, learnt)
-        key = id(learnt), *(id(inputs[port]) for port in learnt.weight_ports)
-        group = groups.setdefault(key, (learnt, [], []))
+    seen = {}
+    for learnt, inputs, own_times, real_calls in _runs(session, fields, arguments):
+        kinds = tuple([type(x) is Input for x in inputs])
+        group = groups.setdefault(
+            (id(learnt), kinds, *[id(inputs[port]) for port in learnt.weight_ports]), (learnt, [], [])
+        )
         group[1].append(inputs)
-        group[2].append(trace.times)
-        seen.append((learnt, len(trace.real_calls)))
-        if len(groups) > _core.MOST_BRANCHES:
-            raise Unfusable(f"its ops or its weights take more than {_core.MOST_BRANCHES} forms over time")
-        pending = pending[1:] if len(trace.times) == 1 else sorted(set(pending).difference(trace.times))
+        group[2].append(own_times)
+        seen[id(learnt), real_calls] = learnt, real_calls
+    if len(groups) > _core.MOST_BRANCHES:
+        raise Unfusable(f"its ops or its weights take more than {_core.MOST_BRANCHES} forms over time")
     if any(version_of(tensor) != version for tensor, version in session.versions):
         raise Unfusable("it changes a tensor in place after using it")
 
@@ -173,7 +204,7 @@ def _trace_once(session: Session, fields: Callable[..., Any], arguments: Sequenc
         traced.branches.append((learnt.program, ports))
         for time in (time for own in times for time in own) if index else ():
             traced.branch_at[time] = index
-    return traced, seen
+    return traced, list(seen.values())
 
 
 def _are_alike(a: Traced, b: Traced) -> bool:

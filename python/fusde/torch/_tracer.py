@@ -7,7 +7,6 @@ involve no symbol run as usual, and whatever real tensors and numbers meet the s
 
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,31 +15,15 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from fusde.torch import _calls, _functions
-from fusde.torch._calls import BAKED, NUMBER, OUTSIDE, SEQUENCE, SLICE, SYMBOL, WRITTEN, Call, Description
-from fusde.torch._functions import version_of
+from fusde.torch._calls import BAKED, NUMBER, OUTSIDE, SEQUENCE, SLICE, SYMBOL, WRITTEN, Call, Description, Node
+from fusde.torch._functions import facts_of, has_symbol
 from fusde.torch._learner import Learner, Learnt
-from fusde.torch._refusal import NeedsValue, Unfusable, refusal_here
+from fusde.torch._refusal import Unfusable, refusal_here
 from fusde.torch._symbol import Escaped, Symbol
 
+REAL_TYPES = (Tensor, nn.Parameter)
 _MOST_BAKED = 1 << 16
-_REAL = (Tensor, nn.Parameter)
-_make_symbol = Tensor._make_wrapper_subclass  # type: ignore[attr-defined]
-
-# What a node says of its call.
-CONSTANT, OF_TIME, OF_STATE, READS, PINS, BAKES, REFUSED, FINISHED = range(8)
-
-
-@dataclass
-class Node:
-    action: int = CONSTANT
-    result: Any = None
-    """The call's result, with a Description for each new tensor and the index of each old one."""
-    children: dict[Call, "Node"] = field(default_factory=dict)
-    is_the_time: bool = False
-    """The result only repeats the time."""
-    lookup: tuple[int, int] | None = None
-    """The result is one position of a real tensor: along which axis, and the symbol that gives it."""
-    moved: bool = False
+_make_symbol = Tensor._make_wrapper_subclass
 
 
 class Session:
@@ -48,10 +31,10 @@ class Session:
 
     def __init__(self, root: Node, times: Tensor, moves_time: bool, differentiable: bool) -> None:
         self.root, self.times, self.moves_time, self.differentiable = root, times, moves_time, differentiable
-        self.results: dict[Any, tuple[Any, Any, list[int]]] = {}
-        self.readings: dict[Any, dict[int, Any]] = {}
+        self.blanks: dict[Any, Tensor] = {}
+        self.readings: dict[Any, tuple[dict[int, Any], list[Tensor]]] = {}
         self.versions: list[tuple[Tensor, int]] = []
-        self.has_read = self.has_moved = self.has_written = False
+        self.has_moved = self.has_written = False
         self.new_nodes = 0
 
 
@@ -61,61 +44,76 @@ class Trace(TorchFunctionMode):
     def __init__(self, session: Session, times: list[int], arguments: Sequence[Tensor]) -> None:
         super().__init__()
         self.session, self.times, self.arguments = session, times, arguments
-        self.differentiable = session.differentiable
         self.descriptions: list[Description] = []
         self.history: list[tuple[Call, Node, int]] = []
+        """The calls that made symbols, each with the index of its first."""
+        self.log: list[tuple[Any, ...]] = []
+        """For a Rerun, each call as it was made: the function, the grad mode, the arguments and keyword arguments; its
+        result; the Call, unless it ran for real; and whether it took the time's value."""
         self.outside: list[Tensor] = []
+        self.uses: list[int] = []
         self.numbers: list[Any] = []
+        self.pinned: list[Any] | None = None
+        """The values of the time's symbols, once the trace is of one time alone."""
         self.real_calls: list[tuple[Any, Any]] = []
-        self.writes = False
         self._node = session.root
-        self._symbols: list[weakref.ref[Symbol]] = []
+        self._symbols: list[Symbol] = []
         self._slots: dict[int, tuple[Any, ...]] = {}
         self._written: dict[int, Tensor] = {}
         self._learner: Learner | None = None
-        self._pinned: list[Any] | None = None
         self._refusal: Unfusable | None = None
-        self._baking = self._has_state = self._has_time = False
-        self._first_argument: Any = None
+        # Of the call in hand.
+        self._call: Call | None = None
+        self._baking = self._timed = False
+        self.has_state = self.has_time = False
 
     def run(self, fields: Callable[..., tuple[Any, Any]]) -> Learnt:
         time = self.session.times
-        self._describe(Description(time.shape[1:], time.dtype, time.device, (), True))
+        self._new_symbol(Description(time.shape[1:], time.dtype, time.device, (), True))
         for argument in self.arguments:
-            self._describe(Description(argument.shape, argument.dtype, argument.device, (), False))
+            self._new_symbol(Description(argument.shape, argument.dtype, argument.device, (), False))
         try:
             with self:
-                learnt = self._finish(*fields(*map(self._symbol, range(len(self.descriptions)))))
+                outputs = fields(*self.first_symbols())
+            learnt = self.__torch_function__(_calls.FINISHED, (), outputs)
         except Exception as error:
-            # Whatever went wrong, the unfused solve shows whether it is the field's own fault. The traceback goes, since
-            # its frames hold symbols.
-            own = error if isinstance(error, Unfusable) else Unfusable(f"tracing it raised {error!r}")
-            self._refusal = self._refusal or own
-        refusal = self._refusal and Unfusable(*self._refusal.args)
-        self._refusal = own = None
-        if any(symbol() is not None for symbol in self._symbols):
-            self._give_values_to_kept_symbols()
-            refusal = refusal or Unfusable("it keeps a tensor that depends on the time or the state")
-        if refusal:
-            raise refusal
-        return learnt
+            # The unfused solve will show whether the fault is the fields' own.
+            self._refusal = self._refusal or Unfusable(
+                *(error.args if isinstance(error, Unfusable) else [f"tracing it raised {error!r}"])
+            )
+        if self._refusal is None:
+            return learnt
+        outputs = None
+        raise self._refusal
+
+    def first_symbols(self) -> list[Symbol]:
+        return self._symbols[: 1 + len(self.arguments)]
+
+    def release(self) -> bool:
+        """Lets go of the symbols. If the fields have kept any, those get values, and it gives True."""
+        references = list(map(weakref.ref, self._symbols))
+        self._symbols, self.log = [], []
+        kept = [symbol for reference in references if (symbol := reference()) is not None]
+        values = self.replay(self.time_value(self.times[0]), with_state=True) if kept else []
+        for symbol in kept:
+            symbol.__class__, symbol.value = Escaped, values[symbol.reference[1]]
+        return bool(kept)
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        self._call, self._timed, grad = None, False, torch.is_grad_enabled()
         try:
-            if not (
-                self._written or _functions.has_symbol(args) or (kwargs and _functions.has_symbol(kwargs.values()))
-            ):
-                return self._run_real(func, args, kwargs)
-            return self._run_symbolic(func, args, kwargs)
+            result = self._run(func, args, kwargs)
         except Unfusable as refusal:
-            self._refusal = self._refusal or refusal
+            # The fields may catch it. A copy has no traceback, whose frames hold symbols.
+            self._refusal = self._refusal or Unfusable(*refusal.args)
             raise
-
-    # Values.
+        kept = result if self._call is not None or isinstance(result, Tensor | tuple | list) else None
+        self.log.append((func, grad, args, kwargs, kept, self._call, self._timed))
+        return result
 
     def time_value(self, time: int) -> Tensor:
-        return self.session.times[time].clone()
+        return self.session.times[time]
 
     def real_leaf(self, argument: Any, values: Sequence[Any]) -> Any:
         kind, index = argument[:2]
@@ -124,16 +122,15 @@ class Trace(TorchFunctionMode):
         return (values if kind is SYMBOL else self.numbers if kind is NUMBER else self.outside)[index]
 
     def replay(self, time: Tensor, with_state: bool = False, wanted: Sequence[int] | None = None) -> list[Any]:
-        """The symbols' values at one time. Without the state only those of the time, or what `wanted` need."""
+        """The symbols' values at one time: without the state only those of the time, or what `wanted` need."""
         values: list[Any] = [time, *self.arguments] + [None] * (len(self.descriptions) - 1 - len(self.arguments))
-        calls = [entry for entry in self.history if entry[1].action == OF_TIME or with_state]
+        calls = [entry for entry in self.history if entry[1].action == _calls.OF_TIME or with_state]
         for call, node, first in calls if wanted is None else _functions.needed_calls(calls, wanted):
             args, kwargs = _calls.arguments_of(call, lambda x: self.real_leaf(x, values))
             with torch.set_grad_enabled(call[1]):
-                result = (
-                    _calls.run_on_times(call[0], args, kwargs) if node.action == OF_TIME else call[0](*args, **kwargs)
-                )
-            for index, value in enumerate(_new_tensors(node, result), first):
+                of_time = node.action == _calls.OF_TIME
+                result = _calls.run_on_times(call[0], args, kwargs) if of_time else call[0](*args, **kwargs)
+            for index, value in enumerate(node.new_tensors(result), first):
                 values[index] = value
         return values
 
@@ -150,102 +147,73 @@ class Trace(TorchFunctionMode):
 
         return torch.vmap(at)(times)
 
-    def _give_values_to_kept_symbols(self) -> None:
-        values = self.replay(self.time_value(self.times[0]), with_state=True)
-        for reference, value in zip(self._symbols, values, strict=True):
-            if (symbol := reference()) is not None:
-                symbol.__class__, symbol.value = Escaped, value  # type: ignore[attr-defined]
+    def with_blank(self, func: Any, args: Sequence[Any]) -> list[Any] | None:
+        """The arguments, if a real tensor can stand for a symbol among them that only lends its shape and type."""
+        position = facts_of(func).template
+        if position is None or len(args) <= position or type(args[position]) is not Symbol:
+            return None
+        key = shape, dtype, device = self.descriptions[args[position].reference[1]][:3]
+        if key not in self.session.blanks:
+            self.session.blanks[key] = torch.empty(shape, dtype=dtype, device=device)
+        return [*args[:position], self.session.blanks[key], *args[position + 1 :]]
 
-    # Symbols.
-
-    def _describe(self, description: Description) -> int:
+    def _new_symbol(self, description: Description) -> Symbol:
+        symbol = _make_symbol(Symbol, description.shape, dtype=description.dtype, device=description.device)
+        symbol.reference = SYMBOL, len(self._symbols)
+        self._symbols.append(symbol)
         self.descriptions.append(description)
-        self._symbols.append(lambda: None)  # type: ignore[arg-type]
-        return len(self._symbols) - 1
-
-    def _symbol(self, index: int) -> Symbol:
-        symbol = self._symbols[index]()
-        if symbol is None:
-            shape, dtype, device, _, _ = self.descriptions[index]
-            symbol = _make_symbol(Symbol, shape, dtype=dtype, device=device)
-            symbol.reference = (SYMBOL, index)
-            self._symbols[index] = weakref.ref(symbol)
         return symbol
 
-    def _rebuilt(self, result: Any) -> Any:
+    def _rebuilt(self, result: Any, args: Sequence[Any]) -> Any:
         kind = type(result)
         if kind is Description:
-            return self._symbol(self._describe(result))
-        if kind is _Old:
-            return self._symbol(result.index) if result.index is not None else self._first_argument
-        return kind([self._rebuilt(item) for item in result]) if isinstance(result, tuple | list) else result
+            return self._new_symbol(result)
+        if kind is _calls.Old:
+            return args[0] if result.index is None else self._symbols[result.index]
+        return kind([self._rebuilt(item, args) for item in result]) if isinstance(result, tuple | list) else result
 
-    # Calls.
+    def _run(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        facts = facts_of(func)
+        if facts.template is not None:
+            args = self.with_blank(func, args) or args
+        if self.pinned is not None:
+            args, kwargs = _functions.replaced((args, kwargs), self._pinned_value)
+        symbolic = has_symbol(args) or func is _calls.FINISHED or (kwargs and has_symbol(kwargs.values()))
+        if not (symbolic or (self._written and self._has_written([*args, *kwargs.values()]))):
+            return self._run_real(func, args, kwargs, facts)
+        if not torch._C._is_fwd_grad_enabled():
+            raise refusal_here("a custom autograd.Function has its own derivative")
+        if (facts.writes or kwargs.get("inplace")) and isinstance(args[0], Tensor):
+            if type(args[0]) is not Symbol:
+                self._note_write(args[0])
+            elif self.descriptions[args[0].reference[1]].of_time:
+                return self._pin(func, args, kwargs)
 
-    def _run_real(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
-        """Where Python reads the time, later traces get the same tensors again, so that those stay shared inputs."""
-        session = self.session
+        node = self._step(func, args, kwargs, facts)
+        if node.action == _calls.BAKES:
+            self._baking = True
+            node = self._step(func, args, kwargs, facts)
+            self._baking = False
+        if node.action >= _calls.READS:
+            return (self._read if node.action == _calls.READS else self._pin)(func, args, kwargs)
+        if node.action == _calls.CONSTANT:
+            return node.result
+        self.session.has_moved |= node.moved
+        self.history.append((self._call, node, len(self.descriptions)))  # type: ignore[arg-type]
+        return self._rebuilt(node.result, args)
+
+    def _run_real(self, func: Any, args: Sequence[Any], kwargs: Any, facts: _functions.Facts) -> Any:
         if kwargs.get("generator") is not None:
             raise refusal_here("it draws random numbers")
-        if _functions.facts_of(func).writes or "out" in kwargs:
-            session.has_written = True
-            return func(*args, **kwargs)
-        key = (
-            _functions.identity_of((func, len(self.real_calls), torch.is_grad_enabled(), args, tuple(kwargs.items())))
-            if session.has_read
-            else None
-        )
-        known = session.results.get(key)
-        if known is not None and [version_of(x) for x in _calls.tensors_in(known[1])] == known[2]:
-            result = known[1]
-        else:
-            result = func(*args, **kwargs)
-            if key is not None and (tensors := _calls.tensors_in(result)):
-                session.results[key] = (args, kwargs), result, [version_of(x) for x in tensors]
+        self.session.has_written |= facts.writes or "out" in kwargs or bool(kwargs.get("inplace"))
+        self._call, result = None, func(*args, **kwargs)
         self.real_calls.append((args, result))
         return result
 
-    def _run_symbolic(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
-        facts = _functions.facts_of(func)
-        if facts.template is not None and len(args) > facts.template and type(args[facts.template]) is Symbol:
-            return self.__torch_function__(func, (), self._with_blank(args, facts.template), kwargs)
-        if self._pinned is not None:
-            args, kwargs = _functions.replaced((args, kwargs), self._pinned_value)
-        if not (
-            _functions.has_symbol(args)
-            or _functions.has_symbol(kwargs.values())
-            or self._has_written([*args, *kwargs.values()])
-        ):
-            return self._run_real(func, args, kwargs)
-        if not torch._C._is_fwd_grad_enabled():
-            raise refusal_here("a custom autograd.Function has its own derivative")
-        self.writes = facts.writes or kwargs.get("inplace") is True
-        if self.writes and isinstance(args[0], Tensor):
-            if type(args[0]) is Symbol and self.descriptions[args[0].reference[1]].of_time:
-                return self._pin(func, args, kwargs)
-            if type(args[0]) is not Symbol:
-                self._note_write(args[0])
-
-        node, call = self._step(func, args, kwargs, facts)
-        if node.action == BAKES:
-            self._baking = True
-            node, call = self._step(func, args, kwargs, facts)
-            self._baking = False
-        if node.action == READS:
-            return self._read(call, func, args, kwargs)
-        if node.action == PINS:
-            return self._pin(func, args, kwargs)
-        if node.action == CONSTANT:
-            return node.result
-        self.session.has_moved |= node.moved
-        self.history.append((call, node, len(self.descriptions)))
-        self._first_argument = args[0] if self.writes and type(args[0]) is not Symbol else None
-        return self._rebuilt(node.result)
-
-    def _step(self, func: Any, args: Sequence[Any], kwargs: Any, facts: _functions.Facts) -> tuple[Node, Call]:
-        self._has_state = self._has_time = False
+    def _step(self, func: Any, args: Sequence[Any], kwargs: Any, facts: _functions.Facts) -> Node:
+        self.has_state = self.has_time = False
         lifted = facts.lifted
-        call = (
+        call = self._call = (
             func,
             torch.is_grad_enabled(),
             tuple([self._lifted(x, args[0]) if i in lifted else self._encoded(x) for i, x in enumerate(args)]),
@@ -253,23 +221,16 @@ class Trace(TorchFunctionMode):
         )
         node = self._node.children.get(call)
         if node is None:
-            node = self._node.children[call] = self._learn(call, facts)
+            self._learner = self._learner or Learner(self)
+            node = self._node.children[call] = self._learner.learn(call, self._baking)
             self.session.new_nodes += 1
-        elif self._learner is not None and node.action in (OF_TIME, OF_STATE):
-            self._teach(self._learner, call, node)
+        elif self._learner is not None:
+            self._learner.follow(call, node)
         self._node = node
-        if node.action == REFUSED:
+        if node.action == _calls.REFUSED:
+            self.session.has_moved |= node.moved
             raise Unfusable(*node.result)
-        return node, call
-
-    def _finish(self, drift: Any, diffusion: Any) -> Learnt:
-        with torch._C.DisableTorchFunction():
-            outputs = (
-                (drift, diffusion)
-                if self._pinned is None
-                else _functions.replaced((drift, diffusion), self._pinned_value)
-            )
-            return self._step(FINISHED, outputs, {}, _functions.facts_of(None))[0].result
+        return node
 
     def _lifted(self, x: Any, first: Any) -> Any:
         if isinstance(x, float | np.floating) or (
@@ -283,23 +244,23 @@ class Trace(TorchFunctionMode):
         kind = type(x)
         if kind is Symbol:
             index = x.reference[1]
-            if index >= len(self._symbols) or self._symbols[index]() is not x:
+            if index >= len(self._symbols) or self._symbols[index] is not x:
                 raise refusal_here("it solves another equation inside itself")
             if self.descriptions[index].of_time:
-                self._has_time = True
+                self.has_time = True
             else:
-                self._has_state = True
+                self.has_state = True
             return x.reference
-        if kind in _REAL:
+        if kind in REAL_TYPES:
             return self._encoded_tensor(x)
         if isinstance(x, tuple | list):
             return SEQUENCE, list if kind is list else tuple, *map(self._encoded, x)
         if kind is slice:
-            return SLICE, *map(self._encoded, (x.start, x.stop, x.step))
+            return SLICE, self._encoded(x.start), self._encoded(x.stop), self._encoded(x.step)
         if kind is np.ndarray:
             return self._baked(torch.from_numpy(x.copy()))
         if isinstance(x, Tensor):
-            raise refusal_here(f"it uses a {kind.__name__}")
+            raise refusal_here(f"it uses a tensor of the class {kind.__name__}")
         return kind, x
 
     def _baked(self, x: Tensor) -> Any:
@@ -309,7 +270,7 @@ class Trace(TorchFunctionMode):
 
     def _encoded_tensor(self, x: Tensor) -> Any:
         if self._written and (whole := self._written.get(x.untyped_storage().data_ptr())) is not None:
-            self._has_state = True
+            self.has_state = True
             return WRITTEN, self._slot_of(whole), x.shape, x.stride(), x.storage_offset()
         if self._baking and (not x.is_floating_point() or (x.numel() == 1 and not x.requires_grad)):
             return self._baked(x)
@@ -320,170 +281,64 @@ class Trace(TorchFunctionMode):
         if slot is None:
             slot = self._slots[id(x)] = OUTSIDE, len(self.outside), x.shape, x.dtype, x.device, _calls.expanded_axes(x)
             self.outside.append(x)
-            self.session.versions.append((x, version_of(x)))
+            self.uses.append(0)
+            self.session.versions.append((x, _functions.version_of(x)))
+        self.uses[slot[1]] += 1
         return slot
 
-    def _with_blank(self, args: Sequence[Any], position: int) -> list[Any]:
-        """A real tensor in place of a symbol that only lends its shape and type."""
-        shape, dtype, device, _, _ = self.descriptions[args[position].reference[1]]
-        blank = self.session.results.get((shape, dtype, device))
-        if blank is None:
-            blank = self.session.results[shape, dtype, device] = (
-                None,
-                torch.empty(shape, dtype=dtype, device=device),
-                [],
-            )
-        return [*args[:position], blank[1], *args[position + 1 :]]
-
-    # Real tensors that symbols are written into.
-
     def _has_written(self, items: Any) -> bool:
-        return bool(self._written) and any(
+        return any(
             self._has_written(x)
             if isinstance(x, tuple | list)
-            else type(x) in _REAL and x.untyped_storage().data_ptr() in self._written
+            else type(x) in REAL_TYPES and x.untyped_storage().data_ptr() in self._written
             for x in items
         )
 
     def _note_write(self, target: Tensor) -> None:
+        """A symbol is written into a real tensor. From now on that tensor and its views are symbols too."""
         address = target.untyped_storage().data_ptr()
         if address in self._written:
             return
 
-        def shares(items: Any) -> list[Tensor]:
+        def sharing(items: Any) -> list[Tensor]:
             return [x for x in _calls.tensors_in(items) if x.untyped_storage().data_ptr() == address]
 
-        args, result = next(((args, result) for args, result in self.real_calls if shares(result)), ((), None))
-        if result is None or shares(args):
-            raise refusal_here("it writes the state into a tensor that outlives the call")
-        whole = shares(result)[0]
+        args, result = next(((args, result) for args, result in self.real_calls if sharing(result)), ((), None))
+        if result is None or sharing(args):
+            raise refusal_here("it writes into a tensor that outlives the call")
+        whole = sharing(result)[0]
         if not whole.is_contiguous() or whole.storage_offset():
-            raise refusal_here("it writes the state into a tensor that is not contiguous")
+            raise refusal_here("it writes into a tensor that is not contiguous")
         self._written[address] = whole
 
-    # Python's reading of the time.
-
-    def _read(self, call: Call, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
+    def _read(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        """Python asks for the value of a symbol of the time."""
         index = args[0].reference[1]
-        session = self.session
-        session.has_read = True
-        key = id(self._node), _functions.identity_of(self.outside), tuple(self.numbers)
-        known = session.readings.setdefault(key if index else None, {})
-        if len(self.times) > 1 and not all(time in known for time in self.times):
+        if len(self.times) == 1:
+            return self._pin(func, args, kwargs)
+        key = id(self._node), tuple([(id(x), _functions.version_of(x)) for x in self.outside]), tuple(self.numbers)
+        # The entry keeps the tensors alive, so that no others take their ids.
+        known, _ = self.session.readings.setdefault(key, ({}, list(self.outside)))
+        if not all(time in known for time in self.times):
             with torch.no_grad():
                 known.update(zip(self.times, self.over_times([index])[0].tolist(), strict=True))
-        if len(self.times) > 1:
-            first = known[self.times[0]]
-            self.times = self.times[:1] + [time for time in self.times[1:] if known[time] == first]
+        first = known[self.times[0]]
+        self.times = self.times[:1] + [time for time in self.times[1:] if known[time] == first]
         if len(self.times) == 1:
             return self._pin(func, args, kwargs)
         shape, dtype, device, _, _ = self.descriptions[index]
+        self._call, self._timed = None, True
         return func(torch.tensor(first, dtype=dtype, device=device).view(shape), *args[1:], **kwargs)
 
     def _pin(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
-        """From here on the trace is of one time, whose symbols are real tensors."""
-        self.session.has_read = True
         self.times = self.times[:1]
-        self._pinned = self.replay(self.time_value(self.times[0]))
-        for value in self._pinned[1 + len(self.arguments) :]:
-            self.real_calls.append(((), value))
-        return self._run_symbolic(func, args, kwargs)
+        self.pinned = self.replay(self.time_value(self.times[0]))
+        self.real_calls.append(([self.pinned[0]], self.pinned[1 + len(self.arguments) :]))
+        return self._run(func, args, kwargs)
 
     def _pinned_value(self, symbol: Symbol) -> Tensor:
         index = symbol.reference[1]
-        return self._pinned[index] if self._pinned is not None and self.descriptions[index].of_time else symbol
-
-    # Calls that are new.
-
-    def _teach(self, learner: Learner, call: Call, node: Node) -> None:
-        with torch.inference_mode(False):
-            result = learner.run_on_time(call) if node.action == OF_TIME else learner.run_on_state(call)
-        learner.values += _new_tensors(node, result)
-
-    def _learn(self, call: Call, facts: _functions.Facts) -> Node:
-        try:
-            with torch.inference_mode(False):
-                if self._learner is None:
-                    self._learner = Learner(self)
-                    for earlier, node, _ in self.history:
-                        self._teach(self._learner, earlier, node)
-                if call[0] is FINISHED:
-                    return Node(FINISHED, self._learner.finish(call))
-                return (self._learn_on_state if self._has_state else self._learn_on_time)(self._learner, call, facts)
-        except NeedsValue:
-            if self._has_time or not self._baking:
-                return Node(PINS if self._has_time else BAKES)
-            return Node(REFUSED, refusal_here("Python needs the value of a tensor that has a gradient").args)
-        except Unfusable as refusal:
-            return Node(REFUSED, refusal.args)
-
-    def _learn_on_time(self, learner: Learner, call: Call, facts: _functions.Facts) -> Node:
-        if facts.reads:
-            return Node(READS if call[2][0][0] is SYMBOL else PINS)
-        try:
-            result = learner.run_on_time(call)
-            if facts.describes:
-                return Node(CONSTANT, result)
-            tensors = _calls.tensors_in(result)
-            if (
-                self.session.moves_time
-                and not facts.indexes
-                and _functions.fills_batch(tensors, len(self.arguments[0]))
-            ):
-                node = self._learn_on_state(learner, call, facts)
-                node.moved = True
-                return node
-            node = self._node_for(learner, OF_TIME, result)
-            if not tensors or not _functions.vectorises(call, lambda x: self.real_leaf(x, learner.values)):
-                return Node(PINS)
-        except (NeedsValue, Unfusable):
-            self.session.has_moved = True
-            raise
-        except Exception:
-            return Node(PINS)
-        if isinstance(result, Tensor) and learner.values[0].numel() == 1:
-            node.is_the_time = result.data_ptr() == learner.values[0].data_ptr()
-        if _calls.name_of(call[0]) == "__getitem__" and call[2][0][0] is OUTSIDE:
-            found = _calls.looked_up(*_calls.arguments_of(call, lambda x: self.real_leaf(x, learner.values))[0])
-            node.lookup = found and (found[0], _functions.symbols_of(call)[0])
-        learner.values += _new_tensors(node, result)
-        return node
-
-    def _learn_on_state(self, learner: Learner, call: Call, facts: _functions.Facts) -> Node:
-        if facts.reads:
-            raise refusal_here("Python needs the state's value")
-        if facts.differentiates and not _functions.is_of_state(call, self.descriptions):
-            raise refusal_here("it takes a gradient in something other than the state")
-        result = learner.run_on_state(call)
-        if facts.describes:
-            return Node(CONSTANT, result)
-        if result is not None and not _calls.tensors_in(result):
-            raise refusal_here(f"{_calls.name_of(call[0])} cannot be traced")
-        node = self._node_for(learner, OF_STATE, result)
-        learner.values += _new_tensors(node, result)
-        return node
-
-    def _node_for(self, learner: Learner, action: int, result: Any) -> Node:
-        def template(x: Any) -> Any:
-            if not isinstance(x, Tensor):
-                return type(x)([template(item) for item in x]) if isinstance(x, tuple | list) else x
-            old = next((i for i, value in enumerate(learner.values) if value is x), None)
-            if old is not None or (self.writes and action == OF_STATE):
-                return _Old(old)
-            return learner.describe(x, action == OF_TIME)
-
-        return Node(action, template(result))
-
-
-@dataclass
-class _Old:
-    """A result that is an earlier symbol or, without an index, the real tensor that was written."""
-
-    index: int | None
-
-
-def _new_tensors(node: Node, result: Any) -> list[Tensor]:
-    if type(node.result) is Description:
-        return [result]
-    pairs = zip(node.result, result, strict=True) if isinstance(node.result, tuple | list) else ()
-    return [value for described, value in pairs if type(described) is Description]
+        if self.pinned is None or not self.descriptions[index].of_time:
+            return symbol
+        self._timed = True
+        return self.pinned[index]

@@ -17,6 +17,21 @@ int available_cores();
 /// Runs numbered tasks on the caller and on workers, which start with the first loop of several tasks.
 class ThreadPool {
  public:
+  /// Another library's threads: it calls `body(data)` on each of them, and returns when all have.
+  using Team = void (*)(void (*body)(void*), void* data);
+
+  /// While one lives, the loops of the thread that made it run on that team, whichever pool they are given to.
+  class Loan {
+   public:
+    explicit Loan(Team team);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+   private:
+    Team before_;
+  };
+
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include <fusde/gan/model.hpp>
@@ -41,6 +42,8 @@ class Trainer {
   /// With nothing left empty.
   const TrainSettings& settings() const;
   const TrainStatus& status() const;
+  /// What a user should know before the run: which networks are too large to fuse.
+  std::vector<std::string> notes() const;
 
   /// One generator update, with the critic's updates before it. A run that has diverged goes back to its last good
   /// state with half the learning rates; if that keeps happening, this throws NumericalError.

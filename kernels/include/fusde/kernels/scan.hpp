@@ -52,8 +52,8 @@ struct ScanProgram {
   std::vector<Ids> carried;
   std::vector<Phase> phases;
   int columns = 0;
-  bool backwards = false;      ///< It takes the iterations from the last to the first.
-  bool may_be_coarse = false;  ///< It only samples, as GpuOptions::coarse_sampling means it.
+  bool backwards = false;  ///< It takes the iterations from the last to the first.
+  bool samples = false;    ///< Its sums suit a lone path's latency, and GpuOptions::coarse_sampling applies.
 };
 
 /// How a back end lays out a tile's numbers: each Id is `paths` floats, and the next Id is `pitch` further on.

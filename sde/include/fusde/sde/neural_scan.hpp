@@ -37,7 +37,7 @@ class HostSolver {
   HostSolver(const Mlp& initial, const NeuralSolve& solve, const TimeGrid& times, bool outputs_start);
 
   /// Sets the registers from the initial network's inputs, and reads out the start.
-  void start(Index rows, const float* inputs, float* registers, float* outputs);
+  void start(Index rows, const float* inputs, const float* condition, float* registers, float* outputs);
   /// All the steps.
   void run(Index rows, const float* condition, const float* increments, float* registers, float* outputs);
   /// One step of one path.
