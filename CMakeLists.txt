@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fusde VERSION 0.3.0 LANGUAGES CXX)
+project(fusde VERSION 0.4.0 LANGUAGES CXX)
 
 option(FUSDE_CLI "Build the fusde command" ${PROJECT_IS_TOP_LEVEL})
 option(FUSDE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})

@@ -43,8 +43,8 @@ class Old:
 FINISHED = "finished"
 """In place of a function: the fields' return."""
 
-# What a call does. It gives a constant, symbols of the time, or symbols of the state; its real tensors must be baked; it
-# cannot be fused; Python reads a value of the time; or it takes one in a way that needs a trace for each time.
+# What a call does. It gives a constant, symbols of the time, or symbols of the state; its real tensors must be baked;
+# it cannot be fused; Python reads a value of the time; or it takes one in a way that needs a trace for each time.
 CONSTANT, OF_TIME, OF_STATE, BAKES, REFUSED, READS, PINS = range(7)
 
 

@@ -88,7 +88,7 @@ def _by_runge_kutta(
 
     if method is None and rtol is None and atol is None and knots is not None:
         return in_parts(1)
-    # Asked for a tolerance, it halves the steps until that changes the solution little. The error falls 16-fold each time.
+    # For a tolerance, it halves the steps until that changes the solution little. The error falls 16-fold each time.
     with torch.no_grad():
         parts, coarse = 2, in_parts(1)
         while parts < _MOST_PARTS:
@@ -108,8 +108,8 @@ def cdeint(
 ) -> Any:
     """`torchcde.cdeint`: solves dz = func(t, z) dX, and gives [..., times, state].
 
-    By default it takes one step of the fourth-order Runge-Kutta method from each knot to the next. Its gradients are then
-    exact, so `adjoint` has no effect. With `backend="torchsde"` the arguments are those of `sdeint` or `sdeint_adjoint`.
+    By default it takes one step of the fourth-order Runge-Kutta method from each knot to the next. Its gradients are
+    then exact, so `adjoint` has no effect. With `backend="torchsde"` it takes `sdeint_adjoint`'s arguments.
     """
     if not hasattr(X, "derivative"):
         raise ValueError("X must have a method `derivative`")

@@ -29,12 +29,12 @@ def _folded(pair: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
 
 
 def _variance_and_mean(
-    x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+    x: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False, *, correction: Any = None
 ) -> tuple[Tensor, Tensor]:
     axes = axes_of(x, dim)
     mean = x.mean(axes, keepdim=True)
     centred = x - mean
-    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
+    freedom = math.prod(x.shape[axis] for axis in axes) - (unbiased if correction is None else correction)
     return (centred * centred).sum(axes, keepdim=keepdim) * (1 / freedom), mean if keepdim else mean.squeeze(axes)
 
 
@@ -98,6 +98,13 @@ def _pseudo_inverse(matrix: Tensor, *_: Any, **__: Any) -> Tensor:
     return inverse
 
 
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Tensor:
+    """`axes` are those that each factor lacks, and then those that are summed."""
+    every = range(a.dim() + len(axes[0]))
+    of_a, of_b, of_c, kept = ([axis for axis in every if axis not in lacking] for lacking in axes[:4])
+    return torch.einsum(a, of_a, b, of_b, c, of_c, kept)
+
+
 def _with_product(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     def add(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
         result = product(a, b) if alpha == 1 else alpha * product(a, b)
@@ -124,6 +131,9 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
     "linalg_vector_norm": _norm,
     "norm": _norm,
+    "_trilinear": _trilinear,
+    "linalg_cross": lambda a, b, dim=-1: a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim),
+    "_cdist_forward": lambda a, b, order, mode: _norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, -1),
     "linalg_pinv": _pseudo_inverse,
     "fill": lambda x, value: value.to(x.dtype).expand_as(x) if isinstance(value, Tensor) else torch.full_like(x, value),
     "zero": torch.zeros_like,

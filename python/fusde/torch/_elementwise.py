@@ -128,6 +128,12 @@ def _hardtanh(x: Numbers, low: float = -1, high: float = 1) -> Numbers:
     return x.like(high).op("minimum", x.like(low).op("maximum", x))
 
 
+def _asinh(x: Numbers) -> Numbers:
+    # Unlike the sign, this side is not 0 at 0, so the slope there is right.
+    side = _where(x < 0, -1, 1)
+    return side * (side * x + x * x / (1 + (1 + x * x).op("sqrt"))).op("log1p")
+
+
 def _unary(name: str) -> Callable[[Numbers], Numbers]:
     return lambda x: x.op(name)
 
@@ -155,6 +161,7 @@ RULES: dict[str, Callable[..., Numbers]] = {
     "sinh": lambda x: 0.5 * (x.op("expm1") - (-x).op("expm1")),
     "cosh": lambda x: 0.5 * (x.op("exp") + (-x).op("exp")),
     "atanh": lambda x: 0.5 * (x.op("log1p") - (-x).op("log1p")),
+    "asinh": _asinh,
     "asin": lambda x: 2 * (x / (1 + (1 - x * x).op("sqrt"))).op("atan"),
     "acos": lambda x: 2 * ((1 - x) / (1 + x)).op("sqrt").op("atan"),
     "ceil": lambda x: -(-x).op("floor"),

@@ -107,7 +107,7 @@ class Equation:
         return drift, diffusion
 
     def with_kl(self) -> "Equation":
-        """One more state integrates |u|^2 / 2, where g u = f - h. With diagonal noise it has a channel, which is idle."""
+        """One more state integrates |u|^2 / 2, where g u = f - h. With diagonal noise it has an idle channel."""
         if self.f is None or self.g is None or self.h is None:
             raise AttributeError("logqp needs the drift, the diffusion and the prior drift")
         diagonal = self.noise_type == "diagonal"

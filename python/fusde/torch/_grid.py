@@ -15,8 +15,8 @@ from fusde import _core
 class Grid:
     """Each output lies `weights` of the way from the step's end `before` to the next.
 
-    Paths with times of their own have a row each in `own_steps`, `before` and `weights`. A row is filled up with its last
-    time, and `steps` only counts.
+    Paths with times of their own have a row each in `own_steps`, `before` and `weights`. A row is filled up with its
+    last time, and `steps` only counts.
     """
 
     def __init__(self, steps: Sequence[float], before: Any, weights: Any, own_steps: np.ndarray | None = None) -> None:
@@ -148,6 +148,9 @@ def listed_times(ts: Any, batch: int) -> Any:
     """Checked, as a list or a list of lists."""
     if isinstance(ts, Tensor) and ts.requires_grad:
         raise ValueError("the times must not require a gradient")
+    if isinstance(ts, Tensor) and torch._C._functorch.peek_interpreter_stack() is not None:
+        # Under torch.func, PyTorch 2.1 gives values only one by one.
+        ts = np.reshape([time.item() for time in ts.flatten()], ts.shape)
     times = np.asarray(ts.tolist() if isinstance(ts, Tensor) else ts, np.float64)
     if times.size == 0 or times.ndim not in (1, 2) or (times.ndim == 2 and len(times) != batch):
         raise ValueError(f"the times must be [times], or [{batch}, times] for each path's own, not {list(times.shape)}")

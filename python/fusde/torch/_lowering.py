@@ -29,6 +29,7 @@ _NEW = {f"{kind}_like" for kind in ("empty", "zeros", "ones", "full")} | {
     f"new_{kind}" for kind in ("empty", "empty_strided", "zeros", "ones", "full")
 }
 _MOST_ELEMENTS = 1 << 27
+_MOST_NESTED = 3
 
 
 def _storage(x: Tensor) -> int:
@@ -44,6 +45,7 @@ class Lowering(TorchDispatchMode):
         self._twins: dict[int, tuple[Tensor, Tensor]] = {}
         self._read_only: set[int] = set()
         self._varying_slots: set[int] = set()
+        self._decomposing: list[Any] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -88,8 +90,13 @@ class Lowering(TorchDispatchMode):
             raise refusal_here(f"{name} draws random numbers")
         followed = any(isinstance(x, Tensor) and self._follows(x) for x in tree_flatten((args, kwargs))[0])
         is_view = func.is_view or torch.Tag.inplace_view in func.tags or name in _VIEWS
-        if not followed or name in _NEW or (is_view and func is not torch.ops.aten.view.dtype):
+        if not followed or name in _NEW:
             return func(*args, **kwargs)
+        if is_view and func is not torch.ops.aten.view.dtype:
+            result = func(*args, **kwargs)
+            # Inside a decomposition, ops such as reshape arrive whole, and they may copy.
+            is_alias = all(self._follows(x) or x.numel() == 0 for x in tree_flatten(result)[0])
+            return result if is_alias or not self._follows(args[0]) else self._decomposed(func, name, args, kwargs)
         if name == "_local_scalar_dense":
             self._need_value(args[0])
         if name == "copy_":
@@ -133,6 +140,16 @@ class Lowering(TorchDispatchMode):
         return args[1][0].dtype == torch.bool and args[1][0].shape == args[0].shape
 
     def _decomposed(self, func: Any, name: str, args: Sequence[Any], kwargs: Any) -> Any:
+        # PyTorch defines some ops by its primitives, and those by the same ops.
+        if self._decomposing.count(func) > _MOST_NESTED:
+            raise refusal_here(f"the kernels have no op {name}")
+        self._decomposing.append(func)
+        try:
+            return self._in_simpler_ops(func, name, args, kwargs)
+        finally:
+            self._decomposing.pop()
+
+    def _in_simpler_ops(self, func: Any, name: str, args: Sequence[Any], kwargs: Any) -> Any:
         with self:
             if self._is_masked_fill(name, args) and not any(args[3:]):
                 return torch.where(args[1][0], args[2].reshape(()), args[0])

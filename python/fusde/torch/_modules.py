@@ -36,7 +36,8 @@ def _as_field(name: str, network: nn.Module, state: int, condition: Tensor | Non
     size = next((layer.in_features for layer in network.modules() if isinstance(layer, nn.Linear)), 1 + state + extra)
     if size not in choices:
         raise ValueError(
-            f"{name} takes {size} inputs, and [t, state, condition] is 1 + {state} + {extra}, of which t and the condition may be left out"
+            f"{name} takes {size} inputs, and [t, state, condition] is 1 + {state} + {extra}, "
+            "of which t and the condition may be left out"
         )
     timed, conditioned = choices[size]
 
@@ -118,8 +119,8 @@ def _grid_for(y0: Tensor, ts: Times, dt: float | None) -> _grid.Grid:
 class NeuralSDE(_Fields):
     """dy = drift dt + diffusion dW, with derivatives of any order.
 
-    The fields are any modules, which stay the caller's to train. Each takes [t, y, condition], or that without the time,
-    the condition or both. For general noise the diffusion gives a flattened [state, channels] matrix. `method`,
+    The fields are any modules, which stay the caller's to train. Each takes [t, y, condition], or that without the
+    time, the condition or both. For general noise the diffusion gives a flattened [state, channels] matrix. `method`,
     `noise_type` and `sde_type` have torchsde's values. `gradients` is 'backpropagation', or for constant memory
     'reversible' or 'adjoint'.
     """
@@ -152,8 +153,8 @@ class NeuralSDE(_Fields):
     ) -> Any:
         """[times, batch, state], and with `logqp` also [times - 1, batch]. `last_only` gives [batch, state].
 
-        There is one step to each time, or with `dt` the fewest equal ones that are no longer. `ts` may be [batch, times].
-        `bm` is any function of two times; without one, the noise follows `torch.manual_seed`.
+        There is one step to each time, or with `dt` the fewest equal ones that are no longer. `bm` is any function of
+        two times; without one, the noise follows `torch.manual_seed`. `ts` may be [batch, times].
         """
         if logqp and (self.prior_drift is None or last_only):
             raise ValueError("logqp needs a prior_drift, and every time's state")

@@ -124,7 +124,9 @@ class Noise:
         return tuple(None if x is None else x.to(like.device, dtype) for x in parts)  # type: ignore[return-value]
 
     def _queried(self, times: Sequence[float], with_h: bool, with_area: bool) -> list[Tensor | None]:
-        ends = times if self._time_like is None else self._time_like.new_tensor(times).unbind()
+        ends = (
+            times if self._time_like is None else torch.tensor(times, dtype=torch.float64).to(self._time_like).unbind()
+        )
         pairs = list(zip(ends, ends[1:], strict=False))
         if not (with_h or with_area):
             return [torch.stack([self._bm(*pair) for pair in pairs], 1), None, None]
@@ -132,5 +134,5 @@ class Noise:
         w, other = (torch.stack(part, 1) for part in zip(*answers, strict=True))
         if with_area:
             return [w, None, other]
-        lengths = w.new_tensor([float(end - start) or 1.0 for start, end in pairs]).unsqueeze(1)
+        lengths = torch.tensor([[float(end - start) or 1.0] for start, end in pairs], dtype=w.dtype, device=w.device)
         return [w, other / lengths - w / 2, None]

@@ -114,7 +114,7 @@ def solve_fused(problem: Problem, y0: Tensor, memory: Memory = SHARED_MEMORY) ->
 def first_evaluation(problem: Problem, y0: Tensor) -> None:
     """Checks the fields' shapes, and learns the number of channels."""
     equation, grid = problem.equation, problem.grid
-    time = problem.time_like.new_tensor(grid.seen(np.array(grid.steps[:1]), torch.float64)[0])
+    time = torch.as_tensor(grid.seen(np.array(grid.steps[:1]), torch.float64)[0]).to(problem.time_like)
     if equation.by_products:
         equation.checked(y0, *equation.with_product(time, y0, y0.new_zeros(len(y0), problem.noise.channels)))
         return problem.noise.settle(problem.noise.channels or 0, grid.steps)

@@ -104,7 +104,7 @@ def _inputs_of(trace: Trace, run: Trace | Rerun, learnt: Learnt) -> list[Any]:
 def _runs(
     session: Session, fields: Callable[..., Any], arguments: Sequence[Tensor]
 ) -> list[tuple[Learnt, list[Any], list[int], int]]:
-    """For each call of the fields: the program, its inputs, the times that it stands for, and the count of real calls."""
+    """For each call of the fields: the program, its inputs, the times it stands for, and the count of real calls."""
     runs = []
     pending, trace = collections.deque(range(len(session.times))), None
     try:
