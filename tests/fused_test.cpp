@@ -181,7 +181,7 @@ TEST(Emulation, EverySharedMemoryLimitAndWarpOrderGivesTheSameBits) {
                                       {99, true},
                                       {8, false},
                                       {227, true, {.most_warps = 1}},
-                                      {227, false, {.most_warps = 3, .share_weights = false}}}) {
+                                      {227, false, {.most_warps = 12, .share_weights = false}}}) {
       const Vars got = everything(c, emulated_cuda_device(emulation), DType::kFloat32);
       for (std::size_t i = 0; i < got.size(); ++i)
         EXPECT_EQ(relative_error(got[i], expected[i]), 0) << emulation.shared_kib << ' ' << i;

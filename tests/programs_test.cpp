@@ -1,5 +1,6 @@
 // Fields of tape ops, fused, against the same fields on the tape in float64.
 #include <cmath>
+#include <future>
 
 #include <hwy/targets.h>
 
@@ -167,6 +168,23 @@ void expect_twin_agrees(Seed seed, const DevicePtr& device, const SolveOptions& 
 
 TEST_P(Programs, RandomFieldsMatchTheTwinToSecondOrder) {
   for (Seed seed = 0; seed < every_method().size(); ++seed) expect_twin_agrees(seed, device());
+}
+
+// Which of the two runs depends on how long NVRTC takes, so any difference would make runs unrepeatable.
+class Specialised : public DeviceTest {};
+INSTANTIATE_TEST_SUITE_P(, Specialised, testing::Values("cuda"), [](const auto& info) { return info.param; });
+
+TEST_P(Specialised, KernelsGiveTheInterpretersBits) {
+  std::vector<std::future<void>> checks;
+  for (Seed seed = 0; seed < every_method().size(); seed += 4) {
+    checks.push_back(std::async(std::launch::async, [seed] {
+      const Vars got = derivatives(seed, cuda_device({.specialise = Specialise::kAtOnce}), DType::kFloat32);
+      const Vars expected = derivatives(seed, cuda_device({.specialise = Specialise::kNever}), DType::kFloat32);
+      for (std::size_t i = 0; i < got.size(); ++i)
+        EXPECT_EQ(relative_error(got[i], expected[i]), 0) << seed << ' ' << i;
+    }));
+  }
+  for (std::future<void>& check : checks) check.get();
 }
 
 TEST_P(Programs, TheFusedAdjointMatchesTheTwin) {

@@ -78,6 +78,14 @@ const std::array<unsigned, 4>& across_warp(const std::array<unsigned, 6>& operan
 
 float half_of(unsigned pair, unsigned half) { return __uint_as_float(half == 0 ? pair << 16 : pair & 0xFFFF0000U); }
 
+// A lane's pair of the transpose of the 8 x 8 block that is in input `word`.
+unsigned transposed_pair(const Warp& warp, unsigned lane, unsigned word) {
+  const auto element = [&](unsigned row) {
+    return warp.inputs[4 * row + lane / 8][word] >> 16 * (lane / 4 % 2) & 0xFFFFU;
+  };
+  return element(2 * (lane % 4)) | element(2 * (lane % 4) + 1) << 16;
+}
+
 void multiply_fragments(Warp& warp) {
   std::array<std::array<float, 16>, 16> a{};
   std::array<std::array<float, 8>, 16> b{};
@@ -171,6 +179,22 @@ unsigned pack_bf16(float first, float second) {
 void mma_bf16(float* sum, uint4 a, unsigned b0, unsigned b1) {
   const std::array<unsigned, 4>& products = across_warp({a.x, a.y, a.z, a.w, b0, b1}, multiply_fragments);
   for (int i = 0; i < 4; ++i) sum[i] += __uint_as_float(products[i]);
+}
+
+unsigned transpose_block(unsigned pair) {
+  return across_warp({pair}, [](Warp& warp) {
+    for (unsigned lane = 0; lane < kLanes; ++lane) warp.outputs[lane][0] = transposed_pair(warp, lane, 0);
+  })[0];
+}
+
+uint4 load_blocks(const uint4* row, bool transposed) {
+  const auto [x, y, z, w] = across_warp({row->x, row->y, row->z, row->w}, [&](Warp& warp) {
+    Warp blocks;
+    for (unsigned i = 0; i < 4 * kLanes; ++i) blocks.inputs[i % kLanes][i / kLanes] = warp.inputs[i / 4][i % 4];
+    for (unsigned i = 0; i < 4 * kLanes; ++i)
+      warp.outputs[i / 4][i % 4] = transposed ? transposed_pair(blocks, i / 4, i % 4) : blocks.inputs[i / 4][i % 4];
+  });
+  return {x, y, z, w};
 }
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes) {

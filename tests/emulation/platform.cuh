@@ -6,10 +6,10 @@
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <future>
 #include <numbers>
+#include <string>
 #include <utility>
-
-#include <fusde/core/philox.hpp>
 
 // NOLINTBEGIN(readability-identifier-naming): these are CUDA's own names.
 
@@ -24,6 +24,10 @@
 namespace fusde::emulated {
 
 inline constexpr const char* kDeviceName = "cuda-emulated";
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
 
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
@@ -43,31 +47,28 @@ void __syncthreads();
 float __shfl_xor_sync(unsigned mask, float value, int lane_mask);
 unsigned pack_bf16(float first, float second);
 void mma_bf16(float* sum, uint4 a, unsigned b0, unsigned b1);
+unsigned transpose_block(unsigned pair);
+uint4 load_blocks(const uint4* row, bool transposed);
+
+template <bool kTransposed>
+uint4 load_blocks(const uint4* row) {
+  return load_blocks(row, kTransposed);
+}
 
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float fast_exp2(float x) { return std::exp2(x); }
 inline float fast_reciprocal(float x) { return 1 / x; }
+inline float maximum_or_nan(float a, float b) { return a < b || std::isnan(b) ? b : a; }
 inline int warp_uniform(int value) { return value; }
-inline float atomicAdd(float* sum, float term) { return std::exchange(*sum, *sum + term); }
+inline int opaque(int value) { return value; }
+inline void prefetch(const float* /*address*/) {}
+inline void add_to_memory(float* sum, float term) { *sum += term; }
+inline void add_to_memory(float* sums, const float (&terms)[4]) {
+  for (int i = 0; i < 4; ++i) sums[i] += terms[i];
+}
 inline float cospif(float x) { return static_cast<float>(std::cos(std::numbers::pi * x)); }
 inline float sinpif(float x) { return static_cast<float>(std::sin(std::numbers::pi * x)); }
-
-struct curandStatePhilox4_32_10_t {
-  Seed seed;
-  unsigned long long subsequence, offset;
-};
-
-inline void curand_init(Seed seed, unsigned long long subsequence, unsigned long long offset,
-                        curandStatePhilox4_32_10_t* state) {
-  *state = {seed, subsequence, offset};
-}
-
-inline uint4 curand4(curandStatePhilox4_32_10_t* state) {
-  const PhiloxWords words = philox(state->seed, state->offset / 4, state->subsequence);
-  state->offset += 4;
-  return {words[0], words[1], words[2], words[3]};
-}
 
 // The runtime.
 
@@ -81,6 +82,7 @@ enum cudaError_t {
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone };
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 inline constexpr unsigned cudaEventDisableTiming = 2;
 
@@ -121,6 +123,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+inline cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStatus* /*status*/) {
+  return cudaSuccess;
+}
 cudaError_t cudaMallocHost(void** block, std::size_t bytes);
 cudaError_t cudaFreeHost(void* block);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
@@ -154,6 +159,7 @@ inline int nvtxRangePop() { return 0; }
 
 // cuBLAS.
 
+inline constexpr int CUBLAS_VER_MAJOR = 0;
 struct cublasContext {};
 using cublasHandle_t = cublasContext*;
 enum cublasStatus_t { CUBLAS_STATUS_SUCCESS, CUBLAS_STATUS_INVALID_VALUE };
@@ -169,7 +175,14 @@ cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream);
 CublasGemm<float> cublasSgemm_v2;
 CublasGemm<double> cublasDgemm_v2;
 
-void* cublas_symbol(const char* name);
+void* library_symbol(const char* library, int version, const char* name);
+
+// There is no NVRTC, so the interpreter always runs.
+
+inline std::shared_future<std::string> compile_kernel(const std::string& /*source*/, int /*architecture*/) {
+  return {};
+}
+inline void* load_kernel(const std::string& /*image*/, const char* /*name*/) { return nullptr; }
 
 }  // namespace fusde::emulated
 

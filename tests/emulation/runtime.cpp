@@ -138,7 +138,7 @@ cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
 
 cublasStatus_t cublasSetStream_v2(cublasHandle_t /*handle*/, cudaStream_t /*stream*/) { return CUBLAS_STATUS_SUCCESS; }
 
-void* cublas_symbol(const char* name) {
+void* library_symbol(const char* /*library*/, int /*version*/, const char* name) {
   static const std::map<std::string, void*> symbols{{"cublasCreate_v2", reinterpret_cast<void*>(cublasCreate_v2)},
                                                     {"cublasDestroy_v2", reinterpret_cast<void*>(cublasDestroy_v2)},
                                                     {"cublasSetStream_v2", reinterpret_cast<void*>(cublasSetStream_v2)},

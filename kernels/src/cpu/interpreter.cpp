@@ -95,7 +95,7 @@ class Interpreter {
       : tile_(tile),
         instructions_(tile.listing->instructions.data()),
         addresses_(tile.listing->addresses.data()),
-        width_(kLone ? 1 : tile.listing->shape.paths) {}
+        width_(kLone ? 1 : tile.listing->paths) {}
 
   void run() {
     const std::vector<Stretch>& stretches = tile_.listing->stretches;
@@ -235,7 +235,7 @@ class Interpreter {
 }  // namespace
 
 void interpret(const Tile& tile) {
-  tile.listing->shape.paths == 1 ? Interpreter<true>(tile).run() : Interpreter<false>(tile).run();
+  tile.listing->paths == 1 ? Interpreter<true>(tile).run() : Interpreter<false>(tile).run();
 }
 
 }  // namespace fusde::cpu::HWY_NAMESPACE

@@ -61,7 +61,7 @@ void unpack_gradients(const Listing& listing, const Packing& packing, const floa
     const Matrix& matrix = listing.gradients[i];
     const float* sums = packed + packing.places[i].offset;
     const Index lines = columns_of(matrix) + 1;
-    const bool narrow = is_narrow(listing.shape.paths, rows_of(matrix), columns_of(matrix));
+    const bool narrow = is_narrow(listing.paths, rows_of(matrix), columns_of(matrix));
     for_each_line(matrix, ports, [=](int first, int count, int column, const int* offsets, float* target) {
       for (int row = 0; !narrow && row < count; ++row)
         target[offsets[row]] += sums[first * lines + Index{column} * kPanel + row];

@@ -15,23 +15,27 @@ namespace {
 
 // Up to this many paths are quicker one at a time than in a tile.
 constexpr Index kMostLonePaths = 6;
-constexpr TileShape kLoneTile{1, 1};
-constexpr TileShape kUsualTile{32, 32};
+constexpr int kLoneTile = 1;
+constexpr int kUsualTile = 32;
 
 // Each share of the tiles sums its own gradients. Their number follows from the sizes, never from the threads.
 constexpr Index kMostShares = 64;
 constexpr Index kMostSumFloats = Index{1} << 26;
+
+const Listing& listing_of(const Scan& scan, int paths) {
+  return scan.compiled<Listing>({paths}, [&] { return compile(scan.program(), paths); });
+}
 
 // Wider tiles use each instruction and each weight more often. Narrower ones stay in a nearer cache, and give a small
 // batch to more threads.
 const Listing& listing_for(const Scan& scan, Index batch) {
   constexpr Index kSmallFloats = Index{4} << 10;
   constexpr Index kManyWeights = Index{256} << 10;
-  if (batch <= kMostLonePaths) return scan.listing(kLoneTile);
-  if (batch < 64) return scan.listing({16, 16});
-  const Listing& usual = scan.listing(kUsualTile);
+  if (batch <= kMostLonePaths) return listing_of(scan, kLoneTile);
+  if (batch < 64) return listing_of(scan, 16);
+  const Listing& usual = listing_of(scan, kUsualTile);
   const bool widen = batch >= 256 && (usual.floats <= kSmallFloats || Packing(usual.weights).floats >= kManyWeights);
-  return widen ? scan.listing({kMostTilePaths, kMostTilePaths}) : usual;
+  return widen ? listing_of(scan, kMostTilePaths) : usual;
 }
 
 // A lone path's noise is drawn beforehand, with its steps along the lanes.
@@ -60,14 +64,15 @@ void CpuBackend::scan(const Scan& scan, const Itinerary& itinerary, std::span<co
   const ScanProgram& program = scan.program();
   const Listing& listing = listing_for(scan, itinerary.batch);
   std::vector<Tensor> all;
-  if (listing.shape == kLoneTile) tensors = all = with_noise_drawn(*this, program, itinerary, tensors);
+  if (listing.paths == kLoneTile) tensors = all = with_noise_drawn(*this, program, itinerary, tensors);
 
   const Packing weights(listing.weights);
-  const Packing gradients(listing.gradients, listing.shape.paths);
+  const Packing gradients(listing.gradients, listing.paths);
   Index sum_floats = gradients.floats;
-  const std::vector<PortView> ports = port_views(program, listing, itinerary.batch, tensors, sum_floats);
+  const std::vector<PortView> ports =
+      port_views(program, listing.shared_gradients, itinerary.batch, tensors, sum_floats);
   sum_floats = ceil_div<Index>(sum_floats, kChunk) * kChunk;
-  const Index width = listing.shape.paths;
+  const Index width = listing.paths;
   const Index tiles = ceil_div(itinerary.batch, width);
   const Index shares =
       sum_floats == 0 ? tiles : std::min({tiles, kMostShares, std::max<Index>(2, kMostSumFloats / sum_floats)});
@@ -132,7 +137,7 @@ struct HostScan::Parts {
 
   explicit Parts(std::shared_ptr<const Scan> given)
       : scan(std::move(given)),
-        tiles{Prepared(scan->listing(cpu::kLoneTile)), Prepared(scan->listing(cpu::kUsualTile))},
+        tiles{Prepared(cpu::listing_of(*scan, cpu::kLoneTile)), Prepared(cpu::listing_of(*scan, cpu::kUsualTile))},
         views(scan->ports()) {}
 
   std::shared_ptr<const Scan> scan;
@@ -163,7 +168,7 @@ void HostScan::run(Index paths, std::span<const int> iterations, std::span<const
   }
   for (Index first = 0; first < paths;) {
     const Parts::Prepared& prepared = parts_->tiles[paths - first > 2 * cpu::kMostLonePaths ? 1 : 0];
-    const auto count = static_cast<int>(std::min<Index>(prepared.listing.shape.paths, paths - first));
+    const auto count = static_cast<int>(std::min<Index>(prepared.listing.paths, paths - first));
     cpu::run_tile({.listing = &prepared.listing,
                    .iterations = iterations,
                    .columns = program.columns,

@@ -53,6 +53,12 @@ void CudaBackend::synchronize() { check(cudaStreamSynchronize(stream_), "finish 
 
 void CudaBackend::synchronize_all() { check(cudaDeviceSynchronize(), "finish all queued work"); }
 
+bool CudaBackend::is_captured() const {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream_, &status), "ask whether a stream is captured");
+  return status != cudaStreamCaptureStatusNone;
+}
+
 void CudaBackend::run(const UserKernel& kernel) {
   require(recording_ == nullptr, "a closed form cannot be recorded");
   kernel.on_gpu(stream_);

@@ -87,6 +87,9 @@ class CudaBackend final : public Backend {
 
   const cudaDeviceProp& properties() const { return properties_; }
   const GpuOptions& options() const { return options_; }
+  bool records() const { return recording_ != nullptr; }
+  /// Whether the caller is capturing the stream as a graph.
+  bool is_captured() const;
   /// Null unless launches are being recorded.
   const std::uint64_t* path_offset() const { return recording_ != nullptr ? recording_->path_offset : nullptr; }
 

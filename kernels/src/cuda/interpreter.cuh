@@ -1,349 +1,426 @@
-// Runs a listing on a GPU. A block carries 16 paths through all the iterations, and its threads share out each
-// instruction. NVRTC reads this header too, and can make the instructions constants (ConstantCode).
+// Runs a WarpListing. A block carries 16 paths through all the iterations; warp/instruction.hpp and tile.cuh have the
+// layouts. NVRTC reads this header too.
 //
-// A row of working memory is 16 floats and 4 of padding, with which the 8 x 4 elements that a warp loads for an mma
-// operand fall in 32 different banks. Shared memory holds the rows, or as many of the first as fit; then the sums of
-// the weights' gradients, if they all fit; then as many tiles of weights as fit.
+// `Code` gives the instructions. StoredCode reads them as the kernel runs, and keeps the registers in working memory.
+// The code that specialised_source writes passes them as constants, and so its registers are real ones.
 #pragma once
 
 #include "cuda/draw.cuh"
 #include "cuda/tile.cuh"
-#include "program/instruction.hpp"
+#include "program/port_view.hpp"
 #include "shared/map_element.hpp"
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 
-inline constexpr int kRowPitch = kTile + 4;
-inline constexpr int kMaxWarps = 8;
 inline constexpr int kListedPorts = 64;
-
-/// Weights are [row tiles, column tiles] and then a slot for each 256 biases. A gradient is [row tiles, line tiles] of
-/// floats, [elements, lanes] each, where the lines are the columns and then the bias.
-struct MatrixPlace {
-  int slot;
-  int rows;
-  int columns;
-  int port;
-  int bias_port;
-  int lists;  ///< Where the matrix's rows, columns and biases are, one list after another, among the tables.
-};
 
 struct ScanArguments {
   FUSDE_FORMULA const PortView& port(int index) const {
     return index < kListedPorts ? ports[index] : more_ports[index - kListedPorts];
   }
 
-  const Instruction* instructions;
-  const Stretch* stretches;
-  const int* tables;  ///< The addresses, and then the matrices' lists.
-  const MatrixPlace* weight_places;
-  const MatrixPlace* gradient_places;
+  const WarpInstruction* instructions;
+  const int* stretches;
+  const int* tables;
   const int* iterations;
   const PortView* more_ports;
-  Slot* weights;
-  float* spilled;  ///< [blocks, spilled_floats]: the rows that shared memory has no room for.
+  uint4* weights;
+  float* spilled;  ///< [blocks, layout.spilled_floats]
   float* sums;     ///< [blocks, sum_floats]: the gradients of the matrices, and then of what all paths share.
   long long batch;
   long long checkpoint_size;
   long long sum_floats;
+  int biases;
   int phases;
   int iteration_count;
   int columns;
-  int shared_floats;
-  int spilled_floats;
-  int shared_sum_floats;
-  int shared_weight_slots;
-  bool backwards;
-  bool coarse;
+  int backwards;
+  WarpLayout layout;
   NoiseSource noise[2];
   PortView ports[kListedPorts];
 };
 
-/// Instructions that are read as the kernel runs.
-struct StoredCode {
-  template <class Block>
-  static FUSDE_FORMULA void run(const ScanArguments& arguments, int stretch, Block& block) {
-    const Stretch range = arguments.stretches[stretch];
-#pragma unroll 1
-    for (int index = range.first; index < range.end; ++index) block.execute(arguments.instructions[index]);
-  }
-};
-
-/// Instructions that the compiler knows: `Constants` has them as `kInstructions`, and the stretches as `kStretches`.
-template <class Constants>
-struct ConstantCode {
-  template <int kStretch = 0, class Block>
-  static FUSDE_FORMULA void run(const ScanArguments& arguments, int stretch, Block& block) {
-    if constexpr (kStretch < sizeof(Constants::kStretches) / sizeof(Stretch)) {
-      constexpr Stretch kRange = Constants::kStretches[kStretch];
-      if (stretch == kStretch) return run_range<kRange.first, kRange.end>(block);
-      run<kStretch + 1>(arguments, stretch, block);
-    }
-  }
-
-  template <int kFirst, int kEnd, class Block>
-  static FUSDE_FORMULA void run_range(Block& block) {
-    if constexpr (kFirst + 1 == kEnd) {
-      constexpr Instruction kInstruction = Constants::kInstructions[kFirst];
-      block.execute(kInstruction);
-    } else if constexpr (kFirst < kEnd) {
-      run_range<kFirst, (kFirst + kEnd) / 2>(block);
-      run_range<(kFirst + kEnd) / 2, kEnd>(block);
-    }
-  }
-};
-
-template <bool kSpills>
+template <class Code>
 class ScanBlock {
  public:
   FUSDE_FORMULA explicit ScanBlock(const ScanArguments& arguments)
-      : arguments_(arguments), shared_(reinterpret_cast<float*>(dynamic_shared())) {
-    for (int i = thread(); i < arguments.shared_sum_floats; i += threads()) shared_sums()[i] = 0;
-    for (int slot = warp_; slot < arguments.shared_weight_slots; slot += warps())
-      store_split(shared_weights()[slot], load_split(arguments.weights[slot]));
+      : arguments_(arguments), layout_(Code::layout(arguments)), shared_(reinterpret_cast<float*>(dynamic_shared())) {
+    for (int i = thread(); i < arguments.biases; i += threads())
+      memory<float>(i) = arguments.port(arguments.tables[2 * i]).data[arguments.tables[2 * i + 1]];
+#pragma unroll 4
+    for (int fragment = warp_; fragment < layout_.shared_fragments; fragment += layout_.warps) {
+      const uint4 words = arguments.weights[fragment * kWarpSize + lane()];
+      unsigned* blocks = reinterpret_cast<unsigned*>(shared_ + layout_.shared_floats) + fragment * kFragmentFloats;
+      blocks[lane()] = words.x;
+      blocks[lane() + kWarpSize] = words.y;
+      blocks[lane() + 2 * kWarpSize] = words.z;
+      blocks[lane() + 3 * kWarpSize] = words.w;
+    }
+    wait();
   }
 
   /// A block takes several groups of paths in turn when the batch has more than the device can hold at once.
-  template <class Code>
   FUSDE_FORMULA void run() {
-    const int count = arguments_.iteration_count;
     for (first_ = 1LL * blockIdx.x * kTile; first_ < arguments_.batch; first_ += 1LL * gridDim.x * kTile) {
-      checkpoint_ = arguments_.backwards ? arguments_.checkpoint_size : 0;
-#pragma unroll 1
-      for (int index = -1; index <= count; ++index) {
-        const bool inside = index >= 0 && index < count;
-        if (inside)
-          iteration_ = arguments_.iterations +
-                       1LL * (arguments_.backwards ? count - 1 - index : index) * (1 + arguments_.columns);
-        const int stretch = inside ? *iteration_ : arguments_.phases + (index < 0 ? 0 : 1);
-        const int size = arguments_.stretches[stretch].checkpoint_size;
-        if (arguments_.backwards) checkpoint_ -= size;
-        Code::run(arguments_, stretch, *this);
-        if (!arguments_.backwards) checkpoint_ += size;
-      }
+      checkpoint_ = arguments_.backwards != 0 ? arguments_.checkpoint_size : 0;
+      iterations_left_ = arguments_.iteration_count;
+      look_ahead();
+      Code::run(arguments_, *this);
     }
-    __syncthreads();
-    for (int i = thread(); i < arguments_.shared_sum_floats; i += threads()) own_sums()[i] = shared_sums()[i];
   }
 
-  FUSDE_FORMULA void execute(const Instruction op) const {
-    if (op.waits) __syncthreads();
-    switch (op.opcode) {
-      case Opcode::kMap: return map(op);
-      case Opcode::kSum:
-      case Opcode::kSumProducts: return sum(op);
-      case Opcode::kDense: return dense(op);
-      case Opcode::kOuter: return outer(op);
-      case Opcode::kDraw: return draw(op);
-      case Opcode::kAddShared: return add_shared(op);
-      case Opcode::kRestore:
-      case Opcode::kSave: return move_checkpoint(op);
-      default: return transfer(op);
+  /// Begins the next iteration, and gives its phase. After the last it gives the closing.
+  FUSDE_FORMULA int next_stretch() {
+    now_ = next_;
+    look_ahead();
+    return now_.phase;
+  }
+
+  FUSDE_FORMULA int warp() const { return warp_; }
+
+  /// `opcode` and `map` are the instruction's own. As plain arguments they prune the switches as soon as this is
+  /// inlined.
+  FUSDE_FORMULA void perform(WarpOpcode opcode, MapOp map, const WarpInstruction& op) {
+    switch (opcode) {
+      case WarpOpcode::kLoad: return write(op.out, load(op, true));
+      case WarpOpcode::kLoadShared: return write(op.out, load(op, false));
+      case WarpOpcode::kRestore: return write(op.out, by_rows(op, [&](int at) { return checkpoint(op, at); }));
+      case WarpOpcode::kDrawn: return write(op.out, gather(op, port_row(op) % op.count * op.term_stride));
+      case WarpOpcode::kGather: return write(op.out, gather(op, 0));
+      case WarpOpcode::kReduce: return write(op.out, reduce(op));
+      case WarpOpcode::kDense: return write(op.out, dense(op));
+      case WarpOpcode::kMap: return write(op.out, elementwise(map, op));
+      case WarpOpcode::kOuter: return outer(op);
+      case WarpOpcode::kFlush: return flush(op);
+      case WarpOpcode::kScatter: return put_rows(op, [&](int at, Pair x) { memory<Pair>(at + 2 * lane_group()) = x; });
+      case WarpOpcode::kSplit: return put_split(op);
+      case WarpOpcode::kSave: return put_rows(op, [&](int at, Pair x) { checkpoint(op, at) = x; });
+      case WarpOpcode::kStore: return store(op, [](float* to, float x) { *to = x; });
+      case WarpOpcode::kAdd: return store(op, [](float* to, float x) { add_to_memory(to, x); });
+      case WarpOpcode::kAddShared: return add_shared(op);
+      case WarpOpcode::kDrawAhead: return draw_ahead(op);
+      case WarpOpcode::kMoveCheckpoint: return move_checkpoint(op);
+      case WarpOpcode::kBarrier: return wait();
     }
   }
+
+  FUSDE_FORMULA void write(int index, Quad value) { held(index) = value; }
 
  private:
-  /// Four paths of a row: what a thread takes of an elementwise op.
-  struct alignas(16) Quad {
-    float at[4];
+  struct Iteration {
+    const int* entry;
+    int phase;
+    int row;  ///< Of the first column, which is the one that most ports use.
   };
 
   static FUSDE_FORMULA int thread() { return static_cast<int>(threadIdx.x); }
-  static FUSDE_FORMULA int threads() { return static_cast<int>(blockDim.x); }
-  static FUSDE_FORMULA int warps() { return threads() / kWarpSize; }
-
-  FUSDE_FORMULA float* shared_sums() const { return shared_ + arguments_.shared_floats; }
-  FUSDE_FORMULA Slot* shared_weights() const {
-    return reinterpret_cast<Slot*>(shared_sums() + arguments_.shared_sum_floats);
+  FUSDE_FORMULA int threads() const { return layout_.warps * kWarpSize; }
+  FUSDE_FORMULA int row_of(int side) const { return warp_ * kWarpRows + 2 * lane_in_group() + side; }
+  FUSDE_FORMULA bool has_row(const WarpInstruction& op, int side) const {
+    return op.rows == op.warps * kWarpRows || row_of(side) < op.rows;
   }
-  FUSDE_FORMULA float* own_sums() const { return arguments_.sums + blockIdx.x * arguments_.sum_floats; }
 
-  FUSDE_FORMULA float* row_at(int address) const {
-    if (!kSpills || address < arguments_.shared_floats) return shared_ + address;
-    return arguments_.spilled + 1LL * blockIdx.x * arguments_.spilled_floats + (address - arguments_.shared_floats);
+  // An iteration's entry is read during the one before it.
+  FUSDE_FORMULA void look_ahead() {
+    next_.phase = arguments_.phases;
+    if (--iterations_left_ < 0) return;
+    const int index = arguments_.backwards != 0 ? iterations_left_ : arguments_.iteration_count - 1 - iterations_left_;
+    next_.entry = arguments_.iterations + 1LL * index * (1 + arguments_.columns);
+    next_.phase = next_.entry[0];
+    next_.row = next_.entry[arguments_.columns > 0 ? 1 : 0];
   }
-  FUSDE_FORMULA float* operand(int table, int index) const { return row_at(arguments_.tables[table + index]); }
-  FUSDE_FORMULA float* result(const Instruction& op, int row) const { return row_at(op.out + row * kRowPitch); }
-  static FUSDE_FORMULA Quad& quad(float* row) { return reinterpret_cast<Quad*>(row)[thread() % 4]; }
+
+  FUSDE_FORMULA void wait() {
+    __syncthreads();
+    // Otherwise the compiler would hold the weights in registers from one stage to the next.
+    weights_at_ = opaque(weights_at_);
+  }
+
+  template <class T>
+  FUSDE_FORMULA T& memory(int address) const {
+    if (!Code::kSpills || address < layout_.shared_floats) return *reinterpret_cast<T*>(shared_ + address);
+    return *reinterpret_cast<T*>(arguments_.spilled + 1LL * blockIdx.x * layout_.spilled_floats +
+                                 (address - layout_.shared_floats));
+  }
+
+  FUSDE_FORMULA Quad& held(int index) {
+    if constexpr (Code::kRegisters > 0) {
+      return registers_[index];
+    } else {
+      return memory<Quad>(layout_.registers_at + 4 * (index * threads() + thread()));
+    }
+  }
+
+  FUSDE_FORMULA int address(const WarpInstruction& op, int row, int term = 0) const {
+    return op.stride == kListed ? arguments_.tables[op.at + term * op.rows + row] : op.at + row * op.stride;
+  }
+
+  // `read(address)` gives one row of this thread's two paths.
+  template <class Read>
+  FUSDE_FORMULA Quad by_rows(const WarpInstruction& op, const Read& read) const {
+    const Pair left = has_row(op, 0) ? read(address(op, row_of(0))) : Pair{};
+    const Pair right = has_row(op, 1) ? read(address(op, row_of(1))) : Pair{};
+    return {{left.at[0], right.at[0], left.at[1], right.at[1]}};
+  }
+
+  template <class Write>
+  FUSDE_FORMULA void put_rows(const WarpInstruction& op, const Write& put) {
+    const Quad x = held(op.a);
+    if (has_row(op, 0)) put(address(op, row_of(0)), Pair{{x.at[0], x.at[2]}});
+    if (has_row(op, 1)) put(address(op, row_of(1)), Pair{{x.at[1], x.at[3]}});
+  }
+
+  FUSDE_FORMULA Quad gather(const WarpInstruction& op, int offset) const {
+    return by_rows(op, [&](int at) { return memory<Pair>(offset + at + 2 * lane_group()); });
+  }
 
   FUSDE_FORMULA bool in_batch(int path) const { return first_ + path < arguments_.batch; }
   /// Places past the batch repeat its last path, so they stay finite.
   FUSDE_FORMULA long long source_path(int path) const { return in_batch(path) ? first_ + path : arguments_.batch - 1; }
-
-  template <class Function>
-  FUSDE_FORMULA void map_rows(const Instruction& op, int operands, const Function& function) const {
-    for (int row = thread() / 4; row < op.size; row += threads() / 4) {
-      const Quad a = operands > 0 ? quad(operand(op.a, row)) : Quad{};
-      const Quad b = operands > 1 ? quad(operand(op.b, row)) : Quad{};
-      Quad c = operands > 2 ? quad(operand(op.c, row)) : Quad{};
-#pragma unroll
-      for (int i = 0; i < 4; ++i) c.at[i] = function(a.at[i], b.at[i], c.at[i]);
-      quad(result(op, row)) = c;
-    }
+  FUSDE_FORMULA int port_row(const WarpInstruction& op) const {
+    return op.column < 0 ? 0 : op.column == 0 ? now_.row : now_.entry[1 + op.column];
   }
 
-  template <MapOp kOp>
-  FUSDE_FORMULA void map_as(const Instruction& op) const {
-    map_rows(op, operand_count(kOp),
-             [&](float a, float b, float c) { return map_element(kOp, a, b, c, op.alpha, op.beta); });
-  }
-
-  // The commonest ops have loops of their own, and the activations their faster formulas.
-  FUSDE_FORMULA void map(const Instruction& op) const {
-    switch (op.op) {
-      case MapOp::kTanh: return map_rows(op, 1, [](float a, float, float) { return tanh_of(a); });
-      case MapOp::kSigmoid: return map_rows(op, 1, [](float a, float, float) { return sigmoid_of(a); });
-      case MapOp::kSoftplus: return map_rows(op, 1, [](float a, float, float) { return softplus_of(a); });
-      case MapOp::kSilu: return map_rows(op, 1, [&](float a, float, float) { return silu_of(a, op.alpha); });
-      case MapOp::kSiluSlope: return map_rows(op, 1, [&](float a, float, float) { return silu_slope_of(a, op.alpha); });
-      case MapOp::kCombine: return map_as<MapOp::kCombine>(op);
-      case MapOp::kMultiply: return map_as<MapOp::kMultiply>(op);
-      case MapOp::kMulAdd: return map_as<MapOp::kMulAdd>(op);
-      case MapOp::kTanhSlope: return map_as<MapOp::kTanhSlope>(op);
-      default:
-        map_rows(op, operand_count(op.op),
-                 [&](float a, float b, float c) { return map_element(op.op, a, b, c, op.alpha, op.beta); });
-    }
-  }
-
-  FUSDE_FORMULA void sum(const Instruction& op) const {
-    for (int row = thread() / 4; row < op.size; row += threads() / 4) {
-      Quad total{};
-#pragma unroll 4
-      for (int term = 0; term < op.count; ++term) {
-        const Quad a = quad(operand(op.a, term * op.size + row));
-        const Quad b = op.opcode == Opcode::kSum ? Quad{{1, 1, 1, 1}} : quad(operand(op.b, term * op.size + row));
-#pragma unroll
-        for (int i = 0; i < 4; ++i) total.at[i] = mul_add(a.at[i], b.at[i], total.at[i]);
-      }
-      quad(result(op, row)) = total;
-    }
-  }
-
-  // The paths are the rows of the left operand. A warp takes two tiles of outputs at a time if there are enough, since
-  // splitting the inputs costs more than a product does.
-  FUSDE_FORMULA void dense(const Instruction& op) const {
-    const int tiles = ceil_div(op.size, kTile);
-    const int depth = ceil_div(op.count, kTile);
-    const int first = arguments_.weight_places[op.index].slot;
-    const Slot* weights =
-        (first + tiles * depth <= arguments_.shared_weight_slots ? shared_weights() : arguments_.weights) + first;
-    const auto* biases = reinterpret_cast<const float*>(arguments_.weights + first + tiles * depth);
-    for (int tile = warp_; tile < tiles; tile += 2 * warps()) {
-      const int other = tile + warps();
-      ProductSum sums[2];
-#pragma unroll 2
-      for (int k = 0; k < depth; ++k) {
-        const Split x = split([&](int path, int column) {
-          return k * kTile + column < op.count ? operand(op.a, k * kTile + column)[path] : 0.0F;
-        });
-        sums[0].add(x, load_split(weights[tile * depth + k]), arguments_.coarse);
-        if (other < tiles) sums[1].add(x, load_split(weights[other * depth + k]), arguments_.coarse);
-      }
-#pragma unroll
-      for (int i = 0; i < 2 * kElements; ++i) {
-        const int e = i % kElements;
-        const int row = (i < kElements ? tile : other) * kTile + column_of(e);
-        if (row < op.size) result(op, row)[row_of(e)] = sums[i / kElements][e] + (op.flag ? biases[row] : 0.0F);
-      }
-    }
-  }
-
-  // cotangents x inputs^T, summed over the paths by the tensor cores. One thread owns each sum, so adding to global
-  // memory atomically is only a way not to wait for it.
-  FUSDE_FORMULA void outer(const Instruction& op) const {
-    constexpr int kSpan = 4;
-    const MatrixPlace place = arguments_.gradient_places[op.index];
-    const int lines = ceil_div(place.columns + 1, kTile);
-    const int rows = ceil_div(op.size, kTile);
-    const auto tile_of = [&](int table, int tile, int count) {
-      return split([&](int row, int path) {
-        return tile * kTile + row < count ? operand(table, tile * kTile + row)[path] : 0.0F;
-      });
+  FUSDE_FORMULA Quad load(const WarpInstruction& op, bool by_path) const {
+    const PortView& port = arguments_.port(op.port);
+    const float* row = port.data + port_row(op) * port.row_stride;
+    const auto number = [&](int path, int at) {
+      return op.flag != 0 && !in_batch(path) ? 0.0F : row[(by_path ? source_path(path) * port.path_stride : 0) + at];
     };
-    for (int task = warp_; task < rows * ceil_div(lines, kSpan); task += warps()) {
-      const int row = task % rows;
-      const Split u = tile_of(op.b, row, op.size);
-      for (int line = task / rows * kSpan; line < (task / rows + 1) * kSpan && line * kTile < op.count; ++line) {
-        ProductSum sum;
-        sum.add(u, as_right(tile_of(op.a, line, op.count)));
-        const int at = (place.slot + row * lines + line) * kSlotFloats + lane();
-#pragma unroll
-        for (int e = 0; e < kElements; ++e) {
-          if (arguments_.shared_sum_floats > 0) {
-            shared_sums()[at + e * kWarpSize] += sum[e];
-          } else {
-            atomicAdd(own_sums() + at + e * kWarpSize, sum[e]);
-          }
-        }
-      }
-    }
+    return by_rows(op, [&](int at) { return Pair{{number(lane_group(), at), number(lane_group() + 8, at)}}; });
   }
 
-  FUSDE_FORMULA void draw(const Instruction& op) const {
-    for (int i = thread(); i < kTile * ceil_div(op.size, 4); i += threads()) {
-      arguments_.noise[op.count].draw(
-          source_path(i % kTile), iteration_[1 + op.column], i / kTile, op.size,
-          [&](int channel, float increment) { result(op, channel)[i % kTile] = increment; });
-    }
-  }
-
-  FUSDE_FORMULA long long within_path(const Instruction& op) const {
-    return op.offset + (op.column < 0 ? 0 : iteration_[1 + op.column] * arguments_.port(op.index).row_stride);
-  }
-
-  // Neighbouring threads take neighbouring numbers of a path, as they lie in the port.
-  FUSDE_FORMULA void transfer(const Instruction& op) const {
-    const PortView port = arguments_.port(op.index);
-    float* data = port.data + within_path(op);
-    for (int i = thread(); i < kTile * op.size; i += threads()) {
-      const int path = i / op.size;
-      const int row = i % op.size;
-      float& number = data[(op.opcode == Opcode::kLoadShared ? 0 : source_path(path) * port.path_stride) + row];
-      if (op.opcode < Opcode::kStore) {
-        result(op, row)[path] = op.flag && !in_batch(path) ? 0.0F : number;
-      } else if (in_batch(path)) {
-        number = op.opcode == Opcode::kAdd ? number + operand(op.a, row)[path] : operand(op.a, row)[path];
-      }
-    }
-  }
-
-  FUSDE_FORMULA void add_shared(const Instruction& op) const {
-    float* sums = own_sums() + arguments_.port(op.index).path_stride + within_path(op);
-    for (int row = thread(); row < op.size; row += threads()) {
-      float total = 0;
-#pragma unroll
-      for (int path = 0; path < kTile; ++path) total += operand(op.a, row)[path];
-      atomicAdd(sums + row, total);
-    }
+  template <class Put>
+  FUSDE_FORMULA void store(const WarpInstruction& op, const Put& put) {
+    const PortView& port = arguments_.port(op.port);
+    float* row = port.data + port_row(op) * port.row_stride + (first_ + lane_group()) * port.path_stride;
+    put_rows(op, [&](int at, Pair x) {
+      if (in_batch(lane_group())) put(row + at, x.at[0]);
+      if (in_batch(lane_group() + 8)) put(row + 8 * port.path_stride + at, x.at[1]);
+    });
   }
 
   // Checkpoints are [groups, numbers, kTile].
-  FUSDE_FORMULA void move_checkpoint(const Instruction& op) const {
-    const PortView port = arguments_.port(op.index);
-    float* kept = port.data + first_ * port.path_stride + (checkpoint_ + op.offset) * kTile;
-    for (int row = thread() / 4; row < op.size; row += threads() / 4) {
-      if (op.opcode == Opcode::kSave) {
-        quad(kept + row * kTile) = quad(operand(op.a, row));
-      } else {
-        quad(result(op, row)) = quad(kept + row * kTile);
-      }
+  FUSDE_FORMULA float* checkpoints(const WarpInstruction& op) const {
+    return arguments_.port(op.port).data + first_ * arguments_.checkpoint_size + checkpoint_ * kTile;
+  }
+  FUSDE_FORMULA Pair& checkpoint(const WarpInstruction& op, int at) const {
+    return reinterpret_cast<Pair*>(checkpoints(op) + at * kTile)[lane_group()];
+  }
+
+  // Going backwards, the next iteration's are fetched into the second-level cache meanwhile.
+  FUSDE_FORMULA void move_checkpoint(const WarpInstruction& op) {
+    checkpoint_ += op.count;
+    for (int row = 2 + 2 * thread(); row <= -op.count && row <= checkpoint_; row += 2 * threads())
+      prefetch(checkpoints(op) - row * kTile);
+  }
+
+  FUSDE_FORMULA float* own_sums() const { return arguments_.sums + blockIdx.x * arguments_.sum_floats; }
+
+  FUSDE_FORMULA void add_shared(const WarpInstruction& op) {
+    const PortView& port = arguments_.port(op.port);
+    const Quad x = held(op.a);
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      float total = x.at[side] + x.at[2 + side];
+#pragma unroll
+      for (int lanes = 4; lanes < kWarpSize; lanes *= 2) total += __shfl_xor_sync(~0U, total, lanes);
+      if (lane_group() == 0 && has_row(op, side))
+        add_to_memory(own_sums() + port.path_stride + port_row(op) * port.row_stride + address(op, row_of(side)),
+                      total);
     }
   }
 
+  // The four lanes that have a path share out each row's terms.
+  FUSDE_FORMULA Quad reduce(const WarpInstruction& op) const {
+    Quad result{};
+    for (int row = warp_ * kWarpRows; row < op.rows && row < (warp_ + 1) * kWarpRows; ++row) {
+      Pair total{};
+#pragma unroll 8
+      for (int first = 0; first < op.count; first += 4) {
+        const int term = first + lane_in_group();
+        if (op.count % 4 != 0 && term >= op.count) continue;
+        const int at = address(op, row, term) + (op.stride == kListed ? 0 : term * op.term_stride);
+        const Pair x = memory<Pair>(at + 2 * lane_group());
+        total = {{total.at[0] + x.at[0], total.at[1] + x.at[1]}};
+      }
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        float sum = total.at[half] + __shfl_xor_sync(~0U, total.at[half], 1);
+        sum += __shfl_xor_sync(~0U, sum, 2);
+        if (row == row_of(0)) result.at[2 * half] = sum;
+        if (row == row_of(1)) result.at[2 * half + 1] = sum;
+      }
+    }
+    return result;
+  }
+
+  template <class Function>
+  FUSDE_FORMULA Quad each(const WarpInstruction& op, int operands, const Function& function) {
+    const Quad a = operands > 0 ? held(op.a) : Quad{};
+    const Quad b = operands > 1 ? held(op.b) : Quad{};
+    Quad c = operands > 2 ? held(op.c) : Quad{};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) c.at[i] = function(a.at[i], b.at[i], c.at[i]);
+    return c;
+  }
+
+  FUSDE_FORMULA Quad plainly(MapOp map, const WarpInstruction& op) {
+    return each(op, operand_count(map),
+                [&, map](float a, float b, float c) { return map_element(map, a, b, c, op.alpha, op.beta); });
+  }
+
+  // The activations have faster formulas, and the commonest ops dispatch once for all four numbers.
+  FUSDE_FORMULA Quad elementwise(MapOp map, const WarpInstruction& op) {
+    switch (map) {
+      case MapOp::kTanh: return each(op, 1, [](float a, float, float) { return tanh_of(a); });
+      case MapOp::kSigmoid: return each(op, 1, [](float a, float, float) { return sigmoid_of(a); });
+      case MapOp::kSoftplus: return each(op, 1, [](float a, float, float) { return softplus_of(a); });
+      case MapOp::kSilu: return each(op, 1, [&](float a, float, float) { return silu_of(a, op.alpha); });
+      case MapOp::kSiluSlope: return each(op, 1, [&](float a, float, float) { return silu_slope_of(a, op.alpha); });
+      case MapOp::kCopy: return held(op.a);
+      case MapOp::kCombine: return plainly(MapOp::kCombine, op);
+      case MapOp::kMultiply: return plainly(MapOp::kMultiply, op);
+      case MapOp::kMulAdd: return plainly(MapOp::kMulAdd, op);
+      case MapOp::kTanhSlope: return plainly(MapOp::kTanhSlope, op);
+      default: return plainly(map, op);
+    }
+  }
+
+  // Rows past the end are zeros, since a product would spread whatever they hold.
+  FUSDE_FORMULA void put_split(const WarpInstruction& op) {
+    Quad x = held(op.a);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) x.at[i] = has_row(op, i % 2) ? x.at[i] : 0.0F;
+    const int at = op.at + warp_ / 2 * kTileFloats + 4 * lane();
+    const auto [high, low] = op.flag != 0 ? transposed(split(x)) : split(x);
+    const auto put = [&](int half, uint2 words) {
+      if (op.flag == 0) {
+        memory<uint2>(half + 2 * (warp_ % 2)) = words;
+      } else {
+        memory<unsigned>(half + warp_ % 2) = words.x;
+        memory<unsigned>(half + warp_ % 2 + 2) = words.y;
+      }
+    };
+    put(at, high);
+    put(at + kFragmentFloats, low);
+  }
+
+  FUSDE_FORMULA SplitTile split_tile(const WarpInstruction& op, int tile) const {
+    const int at = op.at + tile * kTileFloats + 4 * lane();
+    return {memory<uint4>(at), memory<uint4>(at + kFragmentFloats)};
+  }
+
+  template <class Fragment>
+  FUSDE_FORMULA ProductSum products(const WarpInstruction& op, const Fragment& fragment) const {
+    ProductSum sum;
+#pragma unroll 8
+    for (int tile = 0; tile < op.count; ++tile) sum.add(split_tile(op, tile), fragment(tile), layout_.coarse != 0);
+    return sum;
+  }
+
+  // Each lane gives ldmatrix the address of one row, of 16 bytes, in one of the four blocks.
+  FUSDE_FORMULA ProductSum products(const WarpInstruction& op) const {
+    const WarpWeights& place = op.weights;
+    if (place.home_end > layout_.shared_fragments) {
+      const uint4* own = arguments_.weights + (place.at + warp_ * op.count) * kWarpSize + lane();
+      return products(op, [&](int tile) { return own[tile * kWarpSize]; });
+    }
+    const uint4* home = dynamic_shared() + weights_at_ + place.home * kWarpSize;
+    if (place.home_depth == 0) {
+      const uint4* own = home + warp_ * op.count * kWarpSize + lane();
+      return products(op, [&](int tile) { return load_blocks<false>(own + tile * kWarpSize); });
+    }
+    const uint4* own = home + (lane() / 8 % 2 * place.home_depth + warp_ / 2) * kWarpSize + lane() / 16 * 16 +
+                       warp_ % 2 * 8 + lane() % 8;
+    return products(op, [&](int tile) { return load_blocks<true>(own + 2 * tile * place.home_depth * kWarpSize); });
+  }
+
+  FUSDE_FORMULA Quad dense(const WarpInstruction& op) {
+    const ProductSum sum = products(op);
+    Quad result{{sum[0], sum[1], sum[2], sum[3]}};
+    if (op.c < 0 && op.weights.biases < 0) return result;
+    const Pair bias = op.c < 0 ? memory<Pair>(op.weights.biases + row_of(0)) : Pair{};
+    const Quad start = op.c < 0 ? Quad{{bias.at[0], bias.at[1], bias.at[0], bias.at[1]}} : held(op.c);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) result.at[i] += start.at[i];
+    return result;
+  }
+
+  // One thread owns each sum, so adding atomically is only a way not to wait for the memory.
+  FUSDE_FORMULA void add_gradient(const WarpInstruction& op, int tile, Quad sum) const {
+    const int fragment = op.weights.at + tile * op.weights.stride + warp_;
+    if (op.count >= tile * kTile + 8 || tile * kTile + lane_group() < op.count)
+      add_to_memory(own_sums() + fragment * kFragmentFloats + 4 * lane(), sum.at);
+  }
+
+  FUSDE_FORMULA void outer(const WarpInstruction& op) {
+    const SplitQuad u = transposed(split(held(op.a)));
+#pragma unroll 32
+    for (int tile = 0; tile * kTile < op.count; ++tile) {
+      const Quad sum = outer_product(split_tile(op, tile), u);
+      if (op.out < 0) add_gradient(op, tile, sum);
+#pragma unroll
+      for (int i = 0; op.out >= 0 && i < 4; ++i) held(op.out + tile).at[i] += sum.at[i];
+    }
+  }
+
+  FUSDE_FORMULA void flush(const WarpInstruction& op) {
+#pragma unroll 32
+    for (int tile = 0; tile * kTile < op.count; ++tile) add_gradient(op, tile, held(op.out + tile));
+  }
+
+  // The register holds one more than the number of the window of steps that is there.
+  FUSDE_FORMULA void draw_ahead(const WarpInstruction& op) {
+    const int window = port_row(op) / op.count;
+    if (__float_as_uint(held(op.a).at[0]) == window + 1U) return;
+    held(op.a).at[0] = __uint_as_float(window + 1U);
+    const NoiseSource& noise = arguments_.noise[op.port];
+    const int blocks = ceil_div(op.rows, 4);
+    __syncthreads();
+#pragma unroll 1
+    for (int job = thread() / kTile; job < op.count * blocks; job += threads() / kTile) {
+      const int place = thread() % kTile;
+      const int step = job / blocks;
+      if (window * op.count + step >= noise.steps) break;
+      noise.draw(
+          source_path(place / 2 + place % 2 * 8), window * op.count + step, job % blocks, op.rows,
+          [&](int channel, float x) { memory<float>(op.at + (step * op.rows + channel) * kRowPitch + place) = x; });
+    }
+    __syncthreads();
+  }
+
   const ScanArguments& arguments_;
+  WarpLayout layout_;
   float* shared_;
   int warp_ = warp_uniform(thread() / kWarpSize);
+  int weights_at_ = layout_.shared_floats / 4;  ///< In uint4.
   long long first_ = 0;
   long long checkpoint_ = 0;
-  const int* iteration_ = nullptr;
+  int iterations_left_ = 0;
+  Iteration now_{};
+  Iteration next_{};
+  Quad registers_[Code::kRegisters > 0 ? Code::kRegisters : 1];
 };
 
-/// Asking for only one resident block keeps the compiler from spilling registers to fit a second.
-template <class Code, bool kSpills>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
-    scan_kernel(const __grid_constant__ ScanArguments arguments) {
-  ScanBlock<kSpills>(arguments).template run<Code>();
-}
+template <bool kSpillsMemory>
+struct StoredCode {
+  static constexpr int kRegisters = 0;
+  static constexpr bool kSpills = kSpillsMemory;
+
+  static FUSDE_FORMULA WarpLayout layout(const ScanArguments& arguments) { return arguments.layout; }
+
+  static FUSDE_FORMULA void run(const ScanArguments& arguments, ScanBlock<StoredCode>& block) {
+    for (int stretch = arguments.phases + 1;; stretch = block.next_stretch()) {
+      const int end = arguments.stretches[stretch + 1];
+#pragma unroll 1
+      for (int index = arguments.stretches[stretch]; index < end; ++index) {
+        const WarpInstruction op = arguments.instructions[index];
+        if (block.warp() < op.warps) block.perform(op.opcode, op.op, op);
+      }
+      if (stretch == arguments.phases) return;
+    }
+  }
+};
 
 }  // namespace fusde::FUSDE_CUDA_NAMESPACE

@@ -8,7 +8,7 @@ namespace {
 struct Cublas {
   template <class Function>
   static Function* find(const char* name) {
-    return reinterpret_cast<Function*>(cublas_symbol(name));
+    return reinterpret_cast<Function*>(library_symbol("cublas", CUBLAS_VER_MAJOR, name));
   }
 
   decltype(cublasCreate_v2)* create = find<decltype(cublasCreate_v2)>("cublasCreate_v2");

@@ -5,7 +5,10 @@
 #include "cuda/cuda_backend.cuh"
 #include "cuda/interpreter.cuh"
 #include "cuda/noise.cuh"
+#include "cuda/specialised_kernel.cuh"
+#include "cuda/upload.cuh"
 #include "program/listing.hpp"
+#include "warp/listing.hpp"
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 namespace {
@@ -20,194 +23,215 @@ struct ProfilerRange {
   ~ProfilerRange() { nvtxRangePop(); }
 };
 
-// A warp for each tile, and a row of blocks for each matrix.
-__global__ void pack_kernel(const __grid_constant__ ScanArguments arguments) {
-  const MatrixPlace place = arguments.weight_places[blockIdx.y];
-  const int* rows = arguments.tables + place.lists;
-  const int* columns = rows + place.rows;
-  const int depth = ceil_div(place.columns, kTile);
-  const int tiles = ceil_div(place.rows, kTile) * depth;
-  const float* weights = arguments.port(place.port).data;
-  for (auto tile = static_cast<int>(first_item() / kWarpSize); tile < tiles; tile += item_stride() / kWarpSize) {
-    store_split(arguments.weights[place.slot + tile], as_right(split([&](int row, int column) {
-                  row += tile / depth * kTile;
-                  column += tile % depth * kTile;
-                  return row < place.rows && column < place.columns ? weights[rows[row] + columns[column]] : 0.0F;
-                })));
-  }
-  auto* biases = reinterpret_cast<float*>(arguments.weights + place.slot + tiles);
-  for (Index row = first_item(); place.bias_port != kAbsent && row < place.rows; row += item_stride())
-    biases[row] = arguments.port(place.bias_port).data[columns[place.columns + row]];
+template <bool kSpills>
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
+    scan_kernel(const __grid_constant__ ScanArguments arguments) {
+  ScanBlock<StoredCode<kSpills>>(arguments).run();
 }
 
-// Several matrices may share weights, so one block takes them in order.
-__global__ void unpack_kernel(const __grid_constant__ ScanArguments arguments, const float* totals, int matrices) {
-  for (int index = 0; index < matrices; ++index) {
-    const MatrixPlace place = arguments.gradient_places[index];
-    const int* rows = arguments.tables + place.lists;
-    const int* columns = rows + place.rows;
-    const int lines = ceil_div(place.columns + 1, kTile);
-    for (auto i = static_cast<int>(threadIdx.x); i < ceil_div(place.rows, kTile) * lines * kSlotFloats;
-         i += blockDim.x) {
-      const int element = i % kSlotFloats / kWarpSize;
-      const int row = i / kSlotFloats / lines * kTile + row_of(element);
-      const int line = i / kSlotFloats % lines * kTile + column_of(element);
-      const float total = totals[place.slot * kSlotFloats + i];
-      if (row < place.rows && line < place.columns)
-        atomicAdd(arguments.port(place.port).data + rows[row] + columns[line], total);
-      if (row < place.rows && line == place.columns && place.bias_port != kAbsent)
-        atomicAdd(arguments.port(place.bias_port).data + columns[place.columns + row], total);
+// A warp for each fragment, and a row of blocks for each panel.
+__global__ void pack_kernel(const __grid_constant__ ScanArguments arguments, const Panel* panels) {
+  const Panel panel = panels[blockIdx.y];
+  const int* rows = arguments.tables + panel.lists;
+  const int* columns = rows + panel.rows;
+  const int depth = ceil_div(panel.columns, kTile);
+  for (auto fragment = static_cast<int>(first_item() / kWarpSize); fragment < 2 * ceil_div(panel.rows, kTile) * depth;
+       fragment += item_stride() / kWarpSize) {
+    const int row = fragment / depth * kWarpRows + lane_group();
+    Quad weights{};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int column = fragment % depth * kTile + i / 2 * 8 + 2 * lane_in_group() + i % 2;
+      if (row < panel.rows && column < panel.columns)
+        weights.at[i] = arguments.port(panel.port).data[rows[row] + columns[column]];
     }
-    __syncthreads();
+    const auto [high, low] = split(weights);
+    arguments.weights[(panel.at + fragment) * kWarpSize + lane()] = {high.x, high.y, low.x, low.y};
   }
+}
+
+__device__ float total_of_blocks(const ScanArguments& arguments, int blocks, Index at) {
+  double total = 0;
+#pragma unroll 16
+  for (int block = 0; block < blocks; ++block) total += arguments.sums[block * arguments.sum_floats + at];
+  return static_cast<float>(total);
+}
+
+// A thread for each sum, and a row of blocks for each panel.
+__global__ void collect_kernel(const __grid_constant__ ScanArguments arguments, const Panel* panels, int blocks) {
+  const Panel panel = panels[blockIdx.y];
+  const int* rows = arguments.tables + panel.lists;
+  const int* columns = rows + panel.rows;
+  const int lines = panel.columns + (panel.bias_port != kAbsent ? 1 : 0);
+  const int groups = ceil_div(panel.rows, kWarpRows);
+  for (auto i = static_cast<int>(first_item()); i < ceil_div(lines, kTile) * groups * kFragmentFloats;
+       i += item_stride()) {
+    const int row = i / kFragmentFloats % groups * kWarpRows + i / 4 % 4 * 2 + i % 2;
+    const int line = i / kFragmentFloats / groups * kTile + i / 16 % 8 + i / 2 % 2 * 8;
+    if (row >= panel.rows || line >= lines) continue;
+    add_to_memory(line < panel.columns ? arguments.port(panel.port).data + rows[row] + columns[line]
+                                       : arguments.port(panel.bias_port).data + columns[panel.columns + row],
+                  total_of_blocks(arguments, blocks, Index{panel.at} * kFragmentFloats + i));
+  }
+}
+
+__global__ void collect_shared_kernel(const __grid_constant__ ScanArguments arguments, int port, Index count,
+                                      int blocks) {
+  const PortView& gradient = arguments.port(port);
+  for (Index i = first_item(); i < count; i += item_stride())
+    gradient.data[i] += total_of_blocks(arguments, blocks, gradient.path_stride + i);
+}
+
+// What is kept of a scan, for one kind of device.
+struct Compiled {
+  WarpListing listing;
+  WarpLayout stored;
+  WarpLayout special;
+  mutable SpecialisedKernel kernel;
+};
+
+const Compiled& compiled_for(const CudaBackend& backend, const Scan& scan) {
+  const GpuOptions& options = backend.options();
+  const cudaDeviceProp& properties = backend.properties();
+  const std::size_t shared_bytes = properties.sharedMemPerBlockOptin;
+  const bool coarse =
+      options.coarse_sampling && scan.program().samples && scan.program().ports.back().role != Port::Role::kCheckpoints;
+  const Ids variant{options.most_warps, options.share_weights, coarse, static_cast<int>(shared_bytes),
+                    10 * properties.major + properties.minor};
+  return scan.compiled<Compiled>(variant, [&] {
+    WarpListing listing = compile_for_warps(scan.program(), options.most_warps);
+    const auto layout = [&](bool special) {
+      return listing.layout(shared_bytes, special, options.share_weights, coarse);
+    };
+    const std::array layouts{layout(false), layout(true)};
+    return Compiled{std::move(listing), layouts[0], layouts[1], SpecialisedKernel(variant.back())};
+  });
 }
 
 class ScanLauncher {
  public:
   ScanLauncher(CudaBackend& backend, const Scan& scan, const Itinerary& itinerary, std::span<const Tensor> tensors)
-      : backend_(backend),
-        listing_(scan.listing({kTile, kRowPitch})),
-        tensors_(tensors),
-        like_(*std::find_if(tensors.begin(), tensors.end(), [](const Tensor& tensor) { return tensor.defined(); })) {
+      : backend_(backend), compiled_(compiled_for(backend, scan)), listing_(compiled_.listing), tensors_(tensors) {
     const ScanProgram& program = scan.program();
-    const bool has_checkpoints = program.ports.back().role == Port::Role::kCheckpoints;
-    upload_listing();
-    Index sum_floats = Index{gradient_slots_} * kSlotFloats;
-    views_ = port_views(program, listing_, itinerary.batch, tensors, sum_floats);
-    const std::size_t listed = std::min<std::size_t>(views_.size(), kListedPorts);
-    std::copy_n(views_.begin(), listed, arguments_.ports);
-    arguments_.more_ports = uploaded<PortView>(std::span(views_).subspan(listed));
-    arguments_.iterations = uploaded<int>(itinerary.iterations);
+    Index sum_floats = Index{listing_.gradient_fragments} * kFragmentFloats;
+    const std::vector<PortView> views =
+        port_views(program, listing_.shared_gradients, itinerary.batch, tensors, sum_floats);
+    const std::size_t listed = std::min<std::size_t>(views.size(), kListedPorts);
+    std::copy_n(views.begin(), listed, arguments_.ports);
     arguments_.batch = itinerary.batch;
-    arguments_.checkpoint_size = has_checkpoints ? tensors.back().shape()[1] : 0;
-    arguments_.sum_floats = sum_floats;
+    arguments_.checkpoint_size = program.ports.back().role == Port::Role::kCheckpoints ? tensors.back().shape()[1] : 0;
+    arguments_.sum_floats = ceil_div<Index>(sum_floats, 4) * 4;
+    arguments_.biases = listing_.biases;
     arguments_.phases = static_cast<int>(program.phases.size());
     arguments_.iteration_count = static_cast<int>(itinerary.iterations.size() / (1 + program.columns));
     arguments_.columns = program.columns;
-    arguments_.backwards = program.backwards;
-    arguments_.coarse = backend.options().coarse_sampling && program.samples && !has_checkpoints;
-    for (int i = 0; i < 2; ++i) {
-      if (itinerary.noise[i].steps() > 0) noise_[i] = UploadedNoise(backend, itinerary.noise[i]);
-      arguments_.noise[i] = noise_[i].source(itinerary.first_path, backend.path_offset());
+    arguments_.backwards = program.backwards ? 1 : 0;
+    choose_kernel(itinerary, program.columns);
+
+    Upload upload;
+    if (!special_) {
+      upload.add(arguments_.instructions, listing_.instructions);
+      upload.add(arguments_.stretches, listing_.stretches);
     }
+    upload.add(arguments_.tables, listing_.tables);
+    upload.add(weight_panels_, listing_.weights);
+    upload.add(gradient_panels_, listing_.gradients);
+    upload.add(arguments_.more_ports, std::span(views).subspan(listed));
+    upload.add(arguments_.iterations, itinerary.iterations);
+    for (int i = 0; i < 2; ++i)
+      add_noise(upload, arguments_.noise[i], itinerary.noise[i], itinerary.first_path, backend.path_offset());
+    uploaded_ = upload.send(backend);
   }
 
   void run() {
-    const Buffer weights(backend_, sizeof(Slot) * weight_slots_);
-    arguments_.weights = weights.as<Slot>();
-    constexpr int kPackingBlocks = 8;
-    if (!listing_.weights.empty())
-      backend_.launch(pack_kernel, dim3(kPackingBlocks, listing_.weights.size()), kMaxWarps * kWarpSize, 0, arguments_);
+    const Buffer weights(backend_, sizeof(float) * kFragmentFloats * listing_.weight_fragments);
+    arguments_.weights = weights.as<uint4>();
+    over_panels(pack_kernel, listing_.weights, weight_panels_, 4);
 
-    const std::size_t shared_bytes = divide_shared_memory();
-    const auto kernel = arguments_.spilled_floats > 0 ? scan_kernel<StoredCode, true> : scan_kernel<StoredCode, false>;
-    const int threads = kWarpSize * warps();
-    const Index blocks =
-        std::min<Index>(ceil_div<Index>(arguments_.batch, kTile), resident_blocks(kernel, threads, shared_bytes));
-    const Buffer spilled(backend_, sizeof(float) * blocks * arguments_.spilled_floats);
-    const Tensor sums = arguments_.sum_floats > 0 ? filled(like_, {blocks, arguments_.sum_floats}, 0) : Tensor();
+    const WarpLayout& layout = arguments_.layout;
+    const std::size_t shared_bytes = sizeof(float) * (layout.shared_floats + layout.shared_fragments * kFragmentFloats);
+    const int threads = kWarpSize * layout.warps;
+    const Index blocks = std::min(ceil_div<Index>(arguments_.batch, kTile), most_blocks(threads, shared_bytes));
+    const Buffer spilled(backend_, sizeof(float) * blocks * layout.spilled_floats);
+    const Tensor sums = arguments_.sum_floats == 0 ? Tensor()
+                                                   : filled(*std::ranges::find_if(tensors_, &Tensor::defined),
+                                                            {blocks, arguments_.sum_floats}, 0);
     arguments_.spilled = spilled.as<float>();
     arguments_.sums = sums.data<float>();
-    backend_.launch(kernel, dim3(blocks), threads, shared_bytes, arguments_);
-    if (sums.defined()) collect_gradients(sums);
+    backend_.launch(kernel_, dim3(blocks), threads, shared_bytes, arguments_);
+    collect_gradients(static_cast<int>(blocks));
   }
 
  private:
-  template <class T>
-  const T* uploaded(std::span<const T> items) {
-    return items.empty() ? nullptr : uploads_.emplace_back(Buffer::copy_of(backend_, items)).template as<T>();
+  void choose_kernel(const Itinerary& itinerary, int columns) {
+    Index instructions = 0;
+    for (std::size_t at = 0; at < itinerary.iterations.size(); at += 1 + columns)
+      instructions += listing_.stretches[itinerary.iterations[at] + 1] - listing_.stretches[itinerary.iterations[at]];
+    const Index waves = ceil_div<Index>(itinerary.batch, Index{kTile} * backend_.properties().multiProcessorCount);
+    void* special = compiled_.kernel.get(backend_, listing_, compiled_.special, instructions * waves);
+    special_ = special != nullptr;
+    arguments_.layout = special_ ? compiled_.special : compiled_.stored;
+    kernel_ = special_                               ? reinterpret_cast<Kernel>(special)
+              : arguments_.layout.spilled_floats > 0 ? scan_kernel<true>
+                                                     : scan_kernel<false>;
   }
 
-  // All in one upload.
-  void upload_listing() {
-    std::vector<int> tables = listing_.addresses;
-    std::vector<MatrixPlace> places;
-    const auto place = [&](const Matrix& matrix, int& slots, bool is_gradient) {
-      const auto rows = static_cast<int>(matrix.rows.size());
-      const auto columns = static_cast<int>(matrix.columns.size());
-      places.push_back({slots, rows, columns, matrix.port, matrix.bias_port, static_cast<int>(tables.size())});
-      slots += ceil_div(rows, kTile) * ceil_div(columns + (is_gradient ? 1 : 0), kTile) +
-               (is_gradient ? 0 : ceil_div(rows, kSlotFloats));
-      for (const Ids* list : {&matrix.rows, &matrix.columns, &matrix.biases})
-        tables.insert(tables.end(), list->begin(), list->end());
-    };
-    for (const Matrix& matrix : listing_.weights) place(matrix, weight_slots_, false);
-    for (const Matrix& matrix : listing_.gradients) place(matrix, gradient_slots_, true);
-
-    std::vector<std::byte> bytes;
-    const auto append = [&](const auto& items) {
-      const std::size_t offset = bytes.size();
-      const auto more = std::as_bytes(std::span(items));
-      bytes.insert(bytes.end(), more.begin(), more.end());
-      return offset;
-    };
-    const std::array offsets{append(listing_.instructions), append(listing_.stretches), append(places), append(tables)};
-    const std::byte* all = uploaded<std::byte>(bytes);
-    arguments_.instructions = reinterpret_cast<const Instruction*>(all + offsets[0]);
-    arguments_.stretches = reinterpret_cast<const Stretch*>(all + offsets[1]);
-    arguments_.weight_places = reinterpret_cast<const MatrixPlace*>(all + offsets[2]);
-    arguments_.gradient_places = arguments_.weight_places + listing_.weights.size();
-    arguments_.tables = reinterpret_cast<const int*>(all + offsets[3]);
+  // With a thread for about `numbers` of the largest panel's numbers.
+  template <class Function, class... More>
+  void over_panels(Function* kernel, std::span<const Panel> panels, const Panel* uploaded, int numbers, More... more) {
+    constexpr Index kThreads = 128;
+    constexpr std::size_t kMostGridRows = 65535;
+    Index largest = 1;
+    for (const Panel& panel : panels)
+      largest = std::max(largest, Index{panel.rows + kTile} * (panel.columns + kTile) / numbers);
+    for (std::size_t first = 0; first < panels.size(); first += kMostGridRows) {
+      const dim3 grid(backend_.grid_of(ceil_div(largest, kThreads)).x, std::min(kMostGridRows, panels.size() - first));
+      backend_.launch(kernel, grid, kThreads, 0, arguments_, uploaded + first, more...);
+    }
   }
 
-  // Enough for a tile of the widest layer each, or for 8 rows of the widest other op.
-  int warps() const {
-    int wanted = 1;
-    for (const Instruction& op : listing_.instructions)
-      wanted = std::max(wanted, ceil_div(op.size, op.opcode == Opcode::kDense ? kTile : kWarpSize / 4));
-    return std::min({wanted, backend_.options().most_warps, int{kMaxWarps}});
-  }
-
-  std::size_t divide_shared_memory() {
-    const auto limit = static_cast<int>(backend_.properties().sharedMemPerBlockOptin / sizeof(float));
-    const int floats = ceil_div(listing_.floats, kRowPitch) * kRowPitch;
-    int used = arguments_.shared_floats = std::min(floats, limit / kRowPitch * kRowPitch);
-    arguments_.spilled_floats = floats - used;
-    if (gradient_slots_ <= (limit - used) / kSlotFloats) arguments_.shared_sum_floats = gradient_slots_ * kSlotFloats;
-    used += arguments_.shared_sum_floats;
-    if (backend_.options().share_weights)
-      arguments_.shared_weight_slots = std::min(weight_slots_, (limit - used) / kSlotFloats);
-    return sizeof(float) * used + sizeof(Slot) * arguments_.shared_weight_slots;
-  }
-
-  Index resident_blocks(void (*kernel)(ScanArguments), int threads, std::size_t shared_bytes) const {
+  Index most_blocks(int threads, std::size_t shared_bytes) const {
     const cudaDeviceProp& properties = backend_.properties();
     // Always the device's limit: the attribute belongs to the kernel, which other threads may be launching too.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+    check(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(properties.sharedMemPerBlockOptin)),
           "raise a kernel's shared memory");
+    // The blocks decide the order of a gradient's sums, so then their number must not depend on which kernel runs.
+    if (arguments_.sum_floats > 0) {
+      constexpr Index kCachedSumFloats = Index{1} << 15;
+      constexpr Index kMostSumFloats = Index{1} << 26;
+      const Index each = std::clamp<Index>(kCachedSumFloats / arguments_.sum_floats, 1, 8);
+      return std::clamp<Index>(kMostSumFloats / arguments_.sum_floats, 1, each * properties.multiProcessorCount);
+    }
     int resident = 0;
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, threads, shared_bytes),
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel_, threads, shared_bytes),
           "compute a kernel's occupancy");
-    constexpr Index kMostSumFloats = Index{1} << 26;
-    return std::min<Index>(Index{resident} * properties.multiProcessorCount,
-                           std::max<Index>(1, kMostSumFloats / std::max<Index>(1, arguments_.sum_floats)));
+    return Index{resident} * properties.multiProcessorCount;
   }
 
-  void collect_gradients(const Tensor& sums) {
-    constexpr int kThreads = 1024;
-    const Tensor totals = like_.empty_like({arguments_.sum_floats});
-    backend_.sum({1, sums.shape()[0], totals.count()}, totals, sums);
-    if (!listing_.gradients.empty()) {
-      backend_.launch(unpack_kernel, dim3(1), std::min(kThreads, gradient_slots_ * kWarpSize), 0, arguments_,
-                      totals.data<const float>(), static_cast<int>(listing_.gradients.size()));
+  void collect_gradients(int blocks) {
+    int first = 0;
+    for (const int end : listing_.rounds) {
+      over_panels(collect_kernel, std::span(listing_.gradients).subspan(first, end - first), gradient_panels_ + first,
+                  1, blocks);
+      first = end;
     }
-    for (const int port : listing_.shared_gradients) {
-      const Tensor& gradient = tensors_[port];
-      backend_.map({MapOp::kCombine, 1, 1}, gradient, gradient,
-                   totals.view(gradient.shape(), views_[port].path_stride));
-    }
+    for (const int port : listing_.shared_gradients)
+      backend_.launch_over(tensors_[port].count(), collect_shared_kernel, arguments_, port, tensors_[port].count(),
+                           blocks);
   }
+
+  using Kernel = void (*)(ScanArguments);
 
   CudaBackend& backend_;
-  const Listing& listing_;
+  const Compiled& compiled_;
+  const WarpListing& listing_;
   std::span<const Tensor> tensors_;
-  const Tensor& like_;
-  std::vector<PortView> views_;
-  std::vector<Buffer> uploads_;
-  std::array<UploadedNoise, 2> noise_;
-  int weight_slots_ = 0;
-  int gradient_slots_ = 0;
+  Kernel kernel_ = nullptr;
+  bool special_ = false;
+  Buffer uploaded_;
+  const Panel* weight_panels_ = nullptr;
+  const Panel* gradient_panels_ = nullptr;
   ScanArguments arguments_{};
 };
 

@@ -197,13 +197,14 @@ void CudaBackend::count_below(const Tensor& out, const Tensor& in, const Tensor&
 }
 
 void CudaBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) {
-  const UploadedNoise noise(*this, plan);
+  Upload upload;
+  NoiseSource noise{};
+  add_noise(upload, noise, plan, first_path, path_offset());
+  const Buffer uploaded = upload.send(*this);
   const auto channels = static_cast<int>(out.shape()[2]);
   const Extents blocks{out.shape()[0], plan.steps(), ceil_div(channels, 4)};
-  with_type(out.dtype(), [&]<class T>(T) {
-    launch_over(blocks.count(), draw_kernel<T>, noise.source(first_path, path_offset()), blocks, channels,
-                out.data<T>());
-  });
+  with_type(out.dtype(),
+            [&]<class T>(T) { launch_over(blocks.count(), draw_kernel<T>, noise, blocks, channels, out.data<T>()); });
 }
 
 void CudaBackend::draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) {

@@ -1,98 +1,94 @@
-// 16 x 16 tiles, each spread over the registers of one warp. NVRTC reads this header too.
+// How a warp's registers hold numbers for the tensor cores. NVRTC reads this header too.
 //
-// Lane 4 g + t holds eight elements, in four pairs of neighbouring columns:
+// Of a register's 8 rows and 16 paths, lane 4 g + t has
 //
-//                  columns 2t, 2t+1     columns 2t+8, 2t+9
-//     row g           0, 1  (x)             4, 5  (z)
-//     row g + 8       2, 3  (y)             6, 7  (w)
+//                   row 2t    row 2t + 1
+//     path g          0           1
+//     path g + 8      2           3
 //
-// This is the layout of mma.m16n8k16's A operand (x, y, z, w) and of two of its accumulators side by side. Rows 0-7
-// (x, z) and 8-15 (y, w) are also the B operands for the tile's transpose.
+// This is mma.m16n8k16's accumulator, so a layer's outputs stay where elementwise ops want them. As bf16 pairs it is
+// also half of the A operand, so two warps' rows make a split tile: 32 uint4 of high halves and then 32 of low, of
+// which a lane touches only its own.
 //
-// In memory a tile is one slot of 1 KiB: two rows of 32 uint4, of which a lane touches only its own column. Accesses
-// are therefore coalesced and free of bank conflicts.
+// A fragment of weights is the B operand for 8 rows and 16 columns, as four 8 x 8 blocks: the high halves of the left
+// and right columns, and then the low. In the device's memory a lane's four words lie together. In shared memory each
+// block lies whole, which ldmatrix can read either way round.
 #pragma once
 
 #include "cuda/numbers.cuh"
+#include "warp/instruction.hpp"
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 
-inline constexpr int kTile = 16;
-inline constexpr int kWarpSize = 32;
-inline constexpr int kElements = 8;
-inline constexpr int kSlotFloats = kTile * kTile;
+inline constexpr int kTileFloats = kTile * kTile;
 
-struct Slot {
-  uint4 halves[2][kWarpSize];
+struct alignas(16) Quad {
+  float at[4];
 };
 
-struct Values {
-  float at[kElements];
+/// One row of paths g and g + 8, which lie side by side in working memory and in checkpoints.
+struct alignas(8) Pair {
+  float at[2];
 };
 
-/// A tile as two bf16 halves, whose sum keeps 16 bits of each float and all of its range.
-struct Split {
+/// Floats as two bf16 halves, whose sum keeps 16 bits of each and all of its range.
+struct SplitQuad {
+  uint2 high;
+  uint2 low;
+};
+
+struct SplitTile {
   uint4 high;
   uint4 low;
 };
 
-FUSDE_FORMULA int lane() { return static_cast<int>(threadIdx.x) % kWarpSize; }
-FUSDE_FORMULA int row_of(int element) { return lane() / 4 + 8 * (element / 2 % 2); }
-FUSDE_FORMULA int column_of(int element) { return 2 * (lane() % 4) + element % 2 + 8 * (element / 4); }
+FUSDE_FORMULA int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+FUSDE_FORMULA int lane_group() { return static_cast<int>(threadIdx.x % kWarpSize / 4); }
+FUSDE_FORMULA int lane_in_group() { return static_cast<int>(threadIdx.x % 4); }
 
 FUSDE_FORMULA void split_pair(float first, float second, unsigned& high, unsigned& low) {
   high = pack_bf16(first, second);
   low = pack_bf16(first - __uint_as_float(high << 16), second - __uint_as_float(high & 0xFFFF0000U));
 }
 
-/// The tile whose elements are `element(row, column)`.
-template <class Element>
-FUSDE_FORMULA Split split(const Element& element) {
-  Values v;
-#pragma unroll
-  for (int e = 0; e < kElements; ++e) v.at[e] = element(row_of(e), column_of(e));
-  Split tile;
-  split_pair(v.at[0], v.at[1], tile.high.x, tile.low.x);
-  split_pair(v.at[2], v.at[3], tile.high.y, tile.low.y);
-  split_pair(v.at[4], v.at[5], tile.high.z, tile.low.z);
-  split_pair(v.at[6], v.at[7], tile.high.w, tile.low.w);
-  return tile;
+FUSDE_FORMULA SplitQuad split(Quad x) {
+  SplitQuad halves{};
+  split_pair(x.at[0], x.at[1], halves.high.x, halves.low.x);
+  split_pair(x.at[2], x.at[3], halves.high.y, halves.low.y);
+  return halves;
 }
 
-/// A B operand must be in neighbouring registers, so tiles that will be one are stored as (x, z, y, w).
-FUSDE_FORMULA uint4 as_right(uint4 tile) { return {tile.x, tile.z, tile.y, tile.w}; }
-FUSDE_FORMULA Split as_right(Split tile) { return {as_right(tile.high), as_right(tile.low)}; }
-
-FUSDE_FORMULA Split load_split(const Slot& slot) { return {slot.halves[0][lane()], slot.halves[1][lane()]}; }
-
-FUSDE_FORMULA void store_split(Slot& slot, Split tile) {
-  slot.halves[0][lane()] = tile.high;
-  slot.halves[1][lane()] = tile.low;
+/// With the paths, and not the rows, along the pairs: an operand of a sum over the paths.
+FUSDE_FORMULA SplitQuad transposed(SplitQuad x) {
+  return {{transpose_block(x.high.x), transpose_block(x.high.y)}, {transpose_block(x.low.x), transpose_block(x.low.y)}};
 }
 
-/// A sum of products of split tiles. The two small products have their own accumulator, which keeps their bits and
-/// doubles the chains of dependent instructions in flight. The low x low product is dropped.
+/// A sum of products of split operands, without the product of the low halves. Each product has its own accumulator,
+/// which keeps the small ones' bits and triples the chains of dependent instructions in flight.
 class ProductSum {
  public:
-  /// Adds `a b^T`, where `b` is `as_right`. Coarsely is with the high halves alone: a third of the work, and eight
-  /// bits.
-  FUSDE_FORMULA void add(Split a, Split b, bool coarsely = false) {
-    add_product(large_, a.high, b.high);
+  /// Coarsely is with the high halves alone: a third of the work, and eight bits.
+  FUSDE_FORMULA void add(SplitTile x, uint4 weights, bool coarsely) {
+    mma_bf16(large_.at, x.high, weights.x, weights.y);
     if (coarsely) return;
-    add_product(small_, a.high, b.low);
-    add_product(small_, a.low, b.high);
+    mma_bf16(small_[0].at, x.high, weights.z, weights.w);
+    mma_bf16(small_[1].at, x.low, weights.x, weights.y);
   }
 
-  FUSDE_FORMULA float operator[](int element) const { return large_.at[element] + small_.at[element]; }
+  FUSDE_FORMULA float operator[](int i) const { return large_.at[i] + (small_[0].at[i] + small_[1].at[i]); }
 
  private:
-  static FUSDE_FORMULA void add_product(Values& sum, uint4 a, uint4 b) {
-    mma_bf16(sum.at, a, b.x, b.y);
-    mma_bf16(sum.at + 4, a, b.z, b.w);
-  }
-
-  Values large_{};
-  Values small_{};
+  Quad large_{};
+  Quad small_[2]{};
 };
+
+/// The sum over the paths of two transposed operands. Its quad has 16 rows of `x` where a register has paths.
+FUSDE_FORMULA Quad outer_product(SplitTile x, SplitQuad u) {
+  Quad sum{};
+  mma_bf16(sum.at, x.low, u.high.x, u.high.y);
+  mma_bf16(sum.at, x.high, u.low.x, u.low.y);
+  mma_bf16(sum.at, x.high, u.high.x, u.high.y);
+  return sum;
+}
 
 }  // namespace fusde::FUSDE_CUDA_NAMESPACE

@@ -6,50 +6,21 @@
 
 #include <fusde/kernels/portable.hpp>
 
+#include "program/first_fit.hpp"
 #include "program/listing.hpp"
 #include "program/schedule.hpp"
 
 namespace fusde {
 namespace {
 
-// First fit, so that the same few rows are used again and stay in the cache.
-class RowAllocator {
- public:
-  int peak() const { return peak_; }
-
-  int claim(int count) {
-    int first = 0;
-    for (const auto& [start, end] : used_) {
-      if (start - first >= count) break;
-      first = end;
-    }
-    used_[first] = first + count;
-    peak_ = std::max(peak_, first + count);
-    return first;
-  }
-
-  void release(int first) { used_.erase(first); }
-
- private:
-  std::map<int, int> used_;
-  int peak_ = 0;
-};
-
-template <class T>
-int position_in(std::vector<T>& list, const T& item) {
-  const auto position = static_cast<int>(std::ranges::find(list, item) - list.begin());
-  if (position == std::ssize(list)) list.push_back(item);
-  return position;
-}
-
 class Compiler {
  public:
-  Compiler(const ScanProgram& program, TileShape shape)
-      : program_(program), graph_(program.graph), listing_{shape}, rows_(graph_.nodes().size(), kAbsent) {}
+  Compiler(const ScanProgram& program, int paths)
+      : program_(program), graph_(program.graph), listing_{paths}, rows_(graph_.nodes().size(), kAbsent) {}
 
   Listing run() {
     std::vector<std::vector<Node>> orders;
-    for (const Phase& phase : program_.phases) orders.push_back(schedule(program_, phase, lone()));
+    for (const Phase& phase : program_.phases) orders.push_back(schedule(program_, phase, {.by_level = lone()}));
     const Stretch opening = stretch(0, [&] {
       make_resident({kZero, kOne});
       for (std::size_t i = 0; i < orders.size(); ++i) {
@@ -68,17 +39,16 @@ class Compiler {
     }
     listing_.stretches.insert(listing_.stretches.end() - 1, opening);
     // A lone path's last chunk may be read past its end.
-    listing_.floats = allocator_.peak() * listing_.shape.pitch + kChunk;
-    if (listing_.shape.pitch != listing_.shape.paths) mark_barriers(listing_);
+    listing_.floats = allocator_.peak() * listing_.paths + kChunk;
     return std::move(listing_);
   }
 
  private:
   static constexpr int kForever = std::numeric_limits<int>::max();
 
-  bool lone() const { return listing_.shape.paths == 1; }
+  bool lone() const { return listing_.paths == 1; }
   int index_of(const Node& node) const { return graph_.owner(node.first); }
-  int address(Id id) const { return (rows_[graph_.owner(id)] + id - graph_.node_of(id).first) * listing_.shape.pitch; }
+  int address(Id id) const { return (rows_[graph_.owner(id)] + id - graph_.node_of(id).first) * listing_.paths; }
 
   int claim(int size, int multiple = 1) {
     const int unit = lone() ? kChunk : multiple;
@@ -179,7 +149,7 @@ class Compiler {
   int chunk_table(const Ids& ids, int size) {
     std::vector<int> entries;
     for (int i = 0; !lone() && i < std::ssize(ids); ++i) {
-      for (int path = 0; path < listing_.shape.paths; path += kChunk) entries.push_back(address(ids[i]) + path);
+      for (int path = 0; path < listing_.paths; path += kChunk) entries.push_back(address(ids[i]) + path);
     }
     for (int part = 0; lone() && part < std::ssize(ids); part += size) {
       for (int first = 0; first < size; first += kChunk)
@@ -222,7 +192,7 @@ class Compiler {
                    .op = node.map.op,
                    .alpha = static_cast<float>(node.map.alpha),
                    .beta = static_cast<float>(node.map.beta),
-                   .out = row * listing_.shape.pitch,
+                   .out = row * listing_.paths,
                    .size = node.size,
                    .index = node.place.port,
                    .offset = node.place.offset,
@@ -265,10 +235,10 @@ class Compiler {
         op.opcode = transfer(node);
         op.size = static_cast<int>(a.size());
         op.a = row_table(a);
-        op.flag = is_spaced(a, listing_.shape.pitch);
+        op.flag = is_spaced(a, listing_.paths);
         break;
     }
-    op.chunks = ceil_div(op.size * listing_.shape.paths, kChunk);
+    op.chunks = ceil_div(op.size * listing_.paths, kChunk);
     listing_.instructions.push_back(op);
     for (const int gathered : std::exchange(gathered_, {})) allocator_.release(gathered);
   }
@@ -276,7 +246,7 @@ class Compiler {
   const ScanProgram& program_;
   const Graph& graph_;
   Listing listing_;
-  RowAllocator allocator_;
+  FirstFit allocator_;
   std::vector<int> rows_;
   std::vector<int> last_use_;
   std::vector<int> gathered_;
@@ -284,9 +254,9 @@ class Compiler {
 
 }  // namespace
 
-Listing compile(ScanProgram program, TileShape shape) { return Compiler(simplified(std::move(program)), shape).run(); }
+Listing compile(ScanProgram program, int paths) { return Compiler(simplified(std::move(program)), paths).run(); }
 
-std::vector<PortView> port_views(const ScanProgram& program, const Listing& listing, Index batch,
+std::vector<PortView> port_views(const ScanProgram& program, const Ids& shared_gradients, Index batch,
                                  std::span<const Tensor> tensors, Index& sums) {
   std::vector<PortView> views(tensors.size());
   for (std::size_t i = 0; i < views.size(); ++i) {
@@ -297,8 +267,7 @@ std::vector<PortView> port_views(const ScanProgram& program, const Listing& list
                 port.by_path && port.rows_first ? batch * port.size : port.size};
     if (port.role == Port::Role::kCheckpoints) views[i].path_stride = tensors[i].shape()[1];
   }
-  for (const int port : listing.shared_gradients)
-    views[port].path_stride = std::exchange(sums, sums + tensors[port].count());
+  for (const int port : shared_gradients) views[port].path_stride = std::exchange(sums, sums + tensors[port].count());
   return views;
 }
 

@@ -1,4 +1,4 @@
-// What both interpreters run. NVRTC reads this header too, so it includes no standard one.
+// What the CPU's interpreter runs.
 //
 // A tile's working memory has a row for each Id, with the tile's paths along it. An instruction writes consecutive rows
 // and finds each operand through a table of addresses, which have one of two forms:
@@ -51,7 +51,6 @@ struct Instruction {
   int column;
   /// A dense layer adds its bias. A load zeroes the paths past the batch. A store's rows are consecutive.
   bool flag;
-  bool waits;  ///< On a GPU, for the whole block to finish what came before.
 };
 
 /// Instructions [first, end).
@@ -59,13 +58,6 @@ struct Stretch {
   int first;
   int end;
   int checkpoint_size;
-};
-
-/// Where a port lies in one run. A gradient that all paths share lies at `path_stride` in each worker's own sums.
-struct PortView {
-  float* data;
-  long long path_stride;
-  long long row_stride;
 };
 
 }  // namespace fusde

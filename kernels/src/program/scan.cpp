@@ -8,7 +8,6 @@
 #include <fusde/kernels/derive.hpp>
 #include <fusde/kernels/portable.hpp>
 
-#include "program/listing.hpp"
 #include "program/liveness.hpp"
 
 namespace fusde {
@@ -186,13 +185,6 @@ Scan::Scan(ScanProgram program) : program_(std::move(program)) {
 }
 
 Scan::~Scan() = default;
-
-const Listing& Scan::listing(TileShape shape) const {
-  const std::lock_guard lock(mutex_);
-  std::unique_ptr<Listing>& listing = listings_[shape];
-  if (listing == nullptr) listing = std::make_unique<Listing>(compile(program_, shape));
-  return *listing;
-}
 
 template <class Make>
 const Scan& Scan::derived(std::pair<Tracking, PortSet> key, const Make& make) const {

@@ -125,8 +125,12 @@ bool is_resident(const ScanProgram& program, const Node& node) {
          (node.kind == Node::Kind::kRead && node.place.column == kAbsent && !is_checkpoint(program, node));
 }
 
+bool is_reduction(const Node& node) {
+  return node.kind == Node::Kind::kSum && node.index > std::clamp(node.size, 8, 64);
+}
+
 // Loads wait until they are read, and effects run as soon as they can: both keep lifetimes short.
-std::vector<Node> schedule(const ScanProgram& program, const Phase& phase, bool by_level) {
+std::vector<Node> schedule(const ScanProgram& program, const Phase& phase, Ordering ordering) {
   const Graph& graph = program.graph;
   std::vector<bool> needed = graph.needed_by(roots_of(phase));
   const ProductMerger merged(program, phase, needed);
@@ -136,7 +140,8 @@ std::vector<Node> schedule(const ScanProgram& program, const Phase& phase, bool 
   std::vector<std::pair<int, Node>> ranked;
   for (int index = static_cast<int>(needed.size()); index-- > 0;) {
     if (!needed[index] || graph.nodes()[index].kind <= Node::Kind::kRead) continue;
-    Node node = merged(graph.nodes()[index]);
+    const Node& plain = graph.nodes()[index];
+    Node node = ordering.keeps_reduced_products && is_reduction(plain) ? plain : merged(plain);
     int latest = 0;
     for (const Ids& operand : node.operands) {
       for (const Id id : operand) {
@@ -150,7 +155,7 @@ std::vector<Node> schedule(const ScanProgram& program, const Phase& phase, bool 
   std::ranges::reverse(ranked);
   std::ranges::stable_sort(ranked, {}, &std::pair<int, Node>::first);
 
-  if (by_level) {
+  if (ordering.by_level) {
     std::vector<int> levels(needed.size());
     for (auto& [rank, node] : ranked) {
       rank = 0;

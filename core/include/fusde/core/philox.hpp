@@ -3,31 +3,16 @@
 #include <array>
 #include <cstdint>
 
+#include <fusde/core/philox_block.hpp>
+
 namespace fusde {
 
 using Seed = std::uint64_t;
 using PhiloxWords = std::array<std::uint32_t, 4>;
 
-/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). The counter is `low` then `high`, least significant word
-/// first, so this is cuRAND's `curand4` after `curand_init(key, high, 4 * low)`.
 [[gnu::always_inline]] constexpr PhiloxWords philox(Seed key, std::uint64_t low, std::uint64_t high) {
-  auto key0 = static_cast<std::uint32_t>(key);
-  auto key1 = static_cast<std::uint32_t>(key >> 32);
-  auto a = static_cast<std::uint32_t>(low);
-  auto b = static_cast<std::uint32_t>(low >> 32);
-  auto c = static_cast<std::uint32_t>(high);
-  auto d = static_cast<std::uint32_t>(high >> 32);
-  for (int round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53} * a;
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57} * c;
-    a = static_cast<std::uint32_t>(second >> 32) ^ b ^ key0;
-    b = static_cast<std::uint32_t>(second);
-    c = static_cast<std::uint32_t>(first >> 32) ^ d ^ key1;
-    d = static_cast<std::uint32_t>(first);
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
-  }
-  return {a, b, c, d};
+  const PhiloxBlock block = philox_block(key, low, high);
+  return {block.a, block.b, block.c, block.d};
 }
 
 /// The seed's `child`th independent seed. It uses a counter that no noise draw reaches.

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <typeindex>
 
 #include <fusde/core/tensor.hpp>
 #include <fusde/kernels/graph.hpp>
@@ -56,17 +57,6 @@ struct ScanProgram {
   bool samples = false;    ///< Its sums suit a lone path's latency, and GpuOptions::coarse_sampling applies.
 };
 
-/// How a back end lays out a tile's numbers: each Id is `paths` floats, and the next Id is `pitch` further on.
-/// Only a GPU pads its rows.
-struct TileShape {
-  int paths;
-  int pitch;
-
-  auto operator<=>(const TileShape&) const = default;
-};
-
-struct Listing;
-
 /// Flags, one for each port.
 using PortSet = std::vector<bool>;
 
@@ -80,7 +70,15 @@ class Scan {
 
   const ScanProgram& program() const { return program_; }
   int ports() const { return static_cast<int>(program_.ports.size()); }
-  const Listing& listing(TileShape shape) const;
+
+  /// What a back end compiles from the program: `make()`, called once for each type and variant.
+  template <class Compiled, class Make>
+  const Compiled& compiled(Ids variant, const Make& make) const {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<const void>& kept = compiled_[{typeid(Compiled), std::move(variant)}];
+    if (kept == nullptr) kept.reset(new Compiled(make()));
+    return *static_cast<const Compiled*>(kept.get());
+  }
 
   /// Checkpoints hold the carried numbers from which the backward pass computes an iteration again, or with
   /// `keeps_layers` all that it needs.
@@ -106,7 +104,7 @@ class Scan {
 
   ScanProgram program_;
   mutable std::mutex mutex_;
-  mutable std::map<TileShape, std::unique_ptr<Listing>> listings_;
+  mutable std::map<std::pair<std::type_index, Ids>, std::shared_ptr<const void>> compiled_;
   mutable std::map<std::pair<Tracking, PortSet>, std::unique_ptr<Scan>> derived_;
 };
 

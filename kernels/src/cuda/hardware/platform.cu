@@ -9,16 +9,14 @@
 
 namespace fusde {
 
-void* cuda::cublas_symbol(const char* name) {
-  static void* const library = [] {
-    const std::string file = message("libcublas.so.", CUBLAS_VER_MAJOR);
-    for (const char* directory : {"", FUSDE_CUDA_LIBRARY_DIR "/"}) {
-      if (void* handle = dlopen((directory + file).c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
-    }
+void* cuda::library_symbol(const char* library, int version, const char* name) {
+  const std::string file = message("lib", library, ".so.", version);
+  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) handle = dlopen((FUSDE_CUDA_LIBRARY_DIR "/" + file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr)
     throw DeviceError(message("cannot load ", file, "; add its directory to LD_LIBRARY_PATH: ", dlerror()));
-  }();
-  void* symbol = dlsym(library, name);
-  require<DeviceError>(symbol != nullptr, "cuBLAS has no function ", name);
+  void* symbol = dlsym(handle, name);
+  require<DeviceError>(symbol != nullptr, file, " has no function ", name);
   return symbol;
 }
 
