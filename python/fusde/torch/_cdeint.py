@@ -120,7 +120,8 @@ def cdeint(
     elif backend == "torchsde":
         equation = Equation(func, "additive", getattr(func, "sde_type", "stratonovich"), f=field)
         of_adjoint = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith("adjoint_")}
-        call = Integration(equation, field.start, t, **{"atol": 1e-6, "rtol": 1e-4} | kwargs)
+        kwargs = {"atol": 1e-6, "rtol": 1e-4} | kwargs
+        call = Integration(equation, field.start, t, **kwargs)
         parameters = of_adjoint.get("adjoint_params")
         if parameters is None:
             parameters = [x for part in (X, func) if isinstance(part, nn.Module) for x in part.parameters()]

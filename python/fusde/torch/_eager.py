@@ -71,7 +71,8 @@ class Stepper:
     def _run(self, slots: list[Any], times: Sequence[Any], length: Any, noise: Increments) -> list[Any]:
         values: list[Any] = []
         for kind, a, b, c, index, factor, power, wants_drift, wants_diffusion, differentiated in self._ops:
-            x, y = values[a] if a >= 0 else None, values[b] if b >= 0 else None
+            x: Any = values[a] if a >= 0 else None
+            y: Any = values[b] if b >= 0 else None
             if kind == "add" or kind == "shift":
                 value = self._added(x, y, factor, power, length)
             elif kind == "evaluate":
@@ -96,7 +97,8 @@ class Stepper:
         return [values[op] if op >= 0 else None for op in self._next]
 
     @staticmethod
-    def _added(x: Tensor | None, y: Tensor | None, factor: float, power: float, length: Any) -> Any:
+    def _added(x: Any, y: Any, factor: float, power: float, length: Any) -> Any:
+        """x + factor length^power y, where either tensor may be None."""
         if power and isinstance(length, Tensor):
             # A path that has taken all its own steps waits in steps of no length.
             weight = factor * torch.where(length > 0, length**power, 0.0)

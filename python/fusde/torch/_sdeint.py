@@ -165,7 +165,8 @@ class Integration:
         continuous = Continuous(
             problem, method, _grid.steps_back(tuple(self.ts), self.dt), self.run, limits and (self.dt, *limits)
         )
-        return self.returned(*with_adjoint(continuous, self.y0, parameters), continuous.extra)
+        (states,) = with_adjoint(continuous, self.y0, parameters)
+        return self.returned(states, continuous.extra)
 
 
 def _default_adjoint(equation: Equation) -> str:

@@ -92,7 +92,7 @@ def trace(
     # These solvers differentiate the diffusion, whatever the caller does.
     with torch.set_grad_enabled(torch.is_grad_enabled() or problem.solver in ("milstein", "log_ode")):
         traced = trace_fields(fields, equation.owner, arguments, seen, memory)
-    noise.settle(noise.channels if equation.by_products else traced.channels, problem.grid.steps)
+    noise.settle((noise.channels or 0) if equation.by_products else traced.channels, problem.grid.steps)
     return traced, times
 
 

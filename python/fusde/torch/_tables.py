@@ -63,7 +63,7 @@ def _time_inputs(trace: Trace, symbols: list[int]) -> dict[int, Input]:
     for symbol in symbols:
         call, node = makers.get(symbol, (None, None))
         sources[symbol] = 0 if node is not None and node.is_the_time else symbol
-        if node is not None and node.lookup is not None:
+        if call is not None and node is not None and node.lookup is not None:
             # The tensor is a table already.
             axis, position = node.lookup
             lookups[symbol] = trace.outside[call[2][0][1]], axis
@@ -154,7 +154,7 @@ def _merged(parts: list[Any], times: list[list[int]], count: int, like: Tensor) 
     rows = [0] * count
     for part, offset, own in zip(parts, offsets, times, strict=True):
         for position, time in enumerate(own):
-            rows[time] = offset + (part.rows[position] if type(part) is Input else 0)
+            rows[time] = offset + (part.rows[position] if type(first) is Input else 0)
     return Input(table, rows)
 
 

@@ -67,7 +67,7 @@ class Trace(TorchFunctionMode):
         self._baking = self._timed = False
         self.has_state = self.has_time = False
 
-    def run(self, fields: Callable[..., tuple[Any, Any]]) -> Learnt:
+    def run(self, fields: Callable[..., Any]) -> Learnt:
         time = self.session.times
         self._new_symbol(Description(time.shape[1:], time.dtype, time.device, (), True))
         for argument in self.arguments:
