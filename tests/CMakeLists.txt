@@ -17,6 +17,8 @@ fusde_add_executable(fusde_tests
   forecast_test.cpp fused_test.cpp gpu_sampler_test.cpp gradient_modes_test.cpp jumps_test.cpp latent_test.cpp
   levy_area_test.cpp model_file_test.cpp noise_test.cpp numerics_test.cpp parity_test.cpp programs_test.cpp
   sampler_test.cpp solvers_test.cpp team_test.cpp training_test.cpp)
+# Kernels that the emulation compiles call back into it.
+set_target_properties(fusde_tests PROPERTIES ENABLE_EXPORTS ON)
 # The tests only drive the library, so optimising them would just slow the build.
 target_compile_options(fusde_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_compile_definitions(fusde_tests PRIVATE FUSDE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -9,6 +9,7 @@
 #include <fusde/kernels/devices.hpp>
 #include <fusde/sde/kl.hpp>
 
+#include "emulated_device.hpp"
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 
@@ -171,15 +172,21 @@ TEST_P(Programs, RandomFieldsMatchTheTwinToSecondOrder) {
 }
 
 // Which of the two runs depends on how long NVRTC takes, so any difference would make runs unrepeatable.
-class Specialised : public DeviceTest {};
-INSTANTIATE_TEST_SUITE_P(, Specialised, testing::Values("cuda"), [](const auto& info) { return info.param; });
+class Specialised : public DeviceTest {
+ protected:
+  DevicePtr device_that(Specialise policy) const {
+    return GetParam() == "cuda" ? cuda_device({.specialise = policy}) : emulated_cuda_device({.specialise = policy});
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, Specialised, testing::Values("emulated", "cuda"),
+                         [](const auto& info) { return info.param; });
 
 TEST_P(Specialised, KernelsGiveTheInterpretersBits) {
   std::vector<std::future<void>> checks;
-  for (Seed seed = 0; seed < every_method().size(); seed += 4) {
-    checks.push_back(std::async(std::launch::async, [seed] {
-      const Vars got = derivatives(seed, cuda_device({.specialise = Specialise::kAtOnce}), DType::kFloat32);
-      const Vars expected = derivatives(seed, cuda_device({.specialise = Specialise::kNever}), DType::kFloat32);
+  for (Seed seed = 1; seed < every_method().size(); seed += GetParam() == "cuda" ? 4 : 20) {
+    checks.push_back(std::async(std::launch::async, [this, seed] {
+      const Vars got = derivatives(seed, device_that(Specialise::kAtOnce), DType::kFloat32);
+      const Vars expected = derivatives(seed, device_that(Specialise::kNever), DType::kFloat32);
       for (std::size_t i = 0; i < got.size(); ++i)
         EXPECT_EQ(relative_error(got[i], expected[i]), 0) << seed << ' ' << i;
     }));

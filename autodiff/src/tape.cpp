@@ -185,7 +185,8 @@ Vars sweep_back(const Vars& outputs, const Vars& cotangents, const Vars& inputs,
 Var Var::leaf(Tensor value) {
   require(value.defined(), "[leaf] the tensor is undefined");
   // An op on an untracked operand is where a program's derivatives stop.
-  return TapeMark::source(value.symbol() != nullptr ? reshape(value, value.shape()).value() : std::move(value));
+  if (value.symbol() != nullptr) value = reshape(value, value.shape()).value();
+  return TapeMark::source(value);
 }
 
 bool Var::is(const Var& other) const {

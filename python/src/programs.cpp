@@ -32,7 +32,7 @@ struct ProgramBuilder {
 
 std::shared_ptr<Program> finish(const ProgramBuilder& builder, const std::vector<std::pair<int, bool>>& ports,
                                 const std::vector<Ids>& outputs) {
-  const auto program = std::make_shared<Program>();
+  auto program = std::make_shared<Program>();
   for (const auto& [size, by_path] : ports) program->ports.push_back({size, by_path});
   const Ids translation =
       program->graph.absorb(builder.graph, builder.graph.needed_by(joined(outputs.at(0), outputs.at(1))),

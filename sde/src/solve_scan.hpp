@@ -33,7 +33,7 @@ struct ScanRecipe {
     std::shared_ptr<const Program> program;
     std::vector<bool> tables;
 
-    auto operator<=>(const Branch&) const = default;
+    auto operator<=>(const Branch&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
   };
 
   const StepProgram* step;
@@ -51,7 +51,7 @@ struct ScanRecipe {
   std::optional<MlpLayout> readout;
   std::vector<bool> gradients;  ///< For an adjoint: the ports whose gradients it adds up.
 
-  auto operator<=>(const ScanRecipe&) const = default;
+  auto operator<=>(const ScanRecipe&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 
   /// An iteration lists the step or the point, and then for each stage the rows of its branch's tables.
   int most_tables() const;

@@ -11,7 +11,7 @@
 namespace fusde {
 namespace {
 
-using Value = StepValue<Var>;
+using TapeValue = StepValue<Var>;
 
 class TapeMachine {
  public:
@@ -23,8 +23,8 @@ class TapeMachine {
     drivers_ = std::move(drivers);
   }
 
-  Value evaluate(const StepOp& op, const Var& x) const {
-    Value value{!op.differentiated ? x : x.tracked() ? reshape(x, x.shape()) : Var::leaf(x.value())};
+  TapeValue evaluate(const StepOp& op, const Var& x) const {
+    TapeValue value{!op.differentiated ? x : x.tracked() ? reshape(x, x.shape()) : Var::leaf(x.value())};
     const auto time_of = [&](Index path) {
       return problem_.clock(program_.time(op.index, problem_.time(from_, path), problem_.time(to_, path)));
     };
@@ -40,7 +40,7 @@ class TapeMachine {
     return value;
   }
 
-  Var apply(const Value& value, const Var& z) const {
+  Var apply(const TapeValue& value, const Var& z) const {
     const Index channels = problem_.channels();
     if (problem_.equation.noise == Noise::kDiagonal || channels == 1) return value.diffusion * z;
     return flatten(sum(reshape(value.diffusion, {problem_.batch(), problem_.state(), channels}) *

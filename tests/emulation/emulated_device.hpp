@@ -10,6 +10,7 @@ struct Emulation {
   /// Each warp runs as far as it can before the next starts. A missing barrier shows in one order or the other.
   bool reversed = false;
   GpuOptions options;
+  Specialise specialise = Specialise::kNever;  ///< Overrules the options, since each kernel takes seconds.
 };
 
 /// The CUDA back end, compiled for the host. It has two multiprocessors, so blocks take several groups of paths.

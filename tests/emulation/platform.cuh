@@ -177,12 +177,10 @@ CublasGemm<double> cublasDgemm_v2;
 
 void* library_symbol(const char* library, int version, const char* name);
 
-// There is no NVRTC, so the interpreter always runs.
+// In place of NVRTC, the host's compiler makes a shared library. An image is its bytes.
 
-inline std::shared_future<std::string> compile_kernel(const std::string& /*source*/, int /*architecture*/) {
-  return {};
-}
-inline void* load_kernel(const std::string& /*image*/, const char* /*name*/) { return nullptr; }
+std::shared_future<std::string> compile_kernel(std::string source, int architecture);
+void* load_kernel(const std::string& image, const char* name);
 
 }  // namespace fusde::emulated
 

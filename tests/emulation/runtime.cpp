@@ -156,6 +156,7 @@ Index emulated_stalls() { return emulated::stalls; }
 DevicePtr emulated_cuda_device(Emulation emulation) {
   emulated::opening = {{"host emulation", 9, 0, 2, static_cast<std::size_t>(emulation.shared_kib) * 1024},
                        emulation.reversed};
+  emulation.options.specialise = emulation.specialise;
   return emulated::open_backend(emulation.options);
 }
 

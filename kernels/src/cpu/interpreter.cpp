@@ -225,7 +225,7 @@ class Interpreter {
   const Instruction* instructions_;
   const int* addresses_;
   int width_;
-  const int* iteration_ = nullptr;
+  const int* iteration_ = tile_.iterations.data();
   Index checkpoint_ = 0;
   const float* expected_ = nullptr;
   const float* expected_end_ = nullptr;

@@ -91,11 +91,11 @@ std::vector<Ids> Segments::runs(const Ids& ids, int most_short) const {
       all.emplace_back();
     all.back().push_back(i);
   }
-  const auto rest = std::ranges::stable_partition(all, [](const Ids& run) { return run.size() >= kTile; });
-  if (std::ssize(rest) <= most_short) return all;
+  const auto rest = std::stable_partition(all.begin(), all.end(), [](const Ids& run) { return run.size() >= kTile; });
+  if (all.end() - rest <= most_short) return all;
   Ids merged;
-  for (const Ids& run : rest) merged = joined(std::move(merged), run);
-  all.erase(rest.begin(), rest.end());
+  for (auto run = rest; run != all.end(); ++run) merged = joined(std::move(merged), *run);
+  all.erase(rest, all.end());
   all.push_back(std::move(merged));
   return all;
 }

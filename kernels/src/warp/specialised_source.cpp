@@ -52,7 +52,7 @@ std::string stretch_source(const WarpListing& listing, std::size_t stretch) {
 std::string specialised_source(const WarpListing& listing, const WarpLayout& layout) {
   const std::size_t opening = listing.stretches.size() - 2;
   std::ostringstream text;
-  text << "#include \"cuda/interpreter.cuh\"\nnamespace fusde::FUSDE_CUDA_NAMESPACE {\nstruct Code {\n"
+  text << "#include \"cuda/interpreter.cuh\"\nnamespace fusde::FUSDE_CUDA_NAMESPACE {\nnamespace {\nstruct Code {\n"
        << "static constexpr int kRegisters = " << std::max(1, listing.registers) << ";\n"
        << "static constexpr bool kSpills = " << (layout.spilled_floats > 0) << ";\n"
        << "static FUSDE_FORMULA WarpLayout layout(const ScanArguments&) { return {"
@@ -63,7 +63,7 @@ std::string specialised_source(const WarpListing& listing, const WarpLayout& lay
   for (std::size_t phase = 0; phase + 1 < opening; ++phase)
     text << "case " << phase << ":\n" << stretch_source(listing, phase) << "break;\n";
   text << "default:\n"
-       << stretch_source(listing, opening - 1) << "return;\n}\n}\n};\n"
+       << stretch_source(listing, opening - 1) << "return;\n}\n}\n};\n}\n"
        << "extern \"C\" __global__ void __launch_bounds__(" << layout.warps * kWarpSize
        << ", 1) fusde_scan(const __grid_constant__ ScanArguments arguments) { ScanBlock<Code>(arguments).run(); }\n}\n";
   return text.str();

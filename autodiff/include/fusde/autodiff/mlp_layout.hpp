@@ -41,7 +41,7 @@ struct MlpLayout {
   /// The network as part of a program, with its parameters in `port`.
   Ids apply(Graph& graph, int port, Ids x) const;
 
-  auto operator<=>(const MlpLayout&) const = default;
+  auto operator<=>(const MlpLayout&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 };
 
 }  // namespace fusde

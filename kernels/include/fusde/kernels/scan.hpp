@@ -86,7 +86,7 @@ class Scan {
     PortSet inputs;
     bool keeps_layers = false;
 
-    auto operator<=>(const Tracking&) const = default;
+    auto operator<=>(const Tracking&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
   };
 
   /// This scan, writing checkpoints into one more port.

@@ -74,7 +74,7 @@ struct StepKind {
   /// Keeps the stages just inside the step, for fields that jump at its ends.
   bool inset = false;
 
-  auto operator<=>(const StepKind&) const = default;
+  auto operator<=>(const StepKind&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm.
 };
 
 struct StepProgram {
