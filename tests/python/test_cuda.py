@@ -1,6 +1,7 @@
 """Solves on a GPU against the same solves on the CPU."""
 
 import contextlib
+import warnings
 
 import pytest
 import torch
@@ -21,6 +22,13 @@ class Context(Equation):
 
     def f(self, t, y):
         return super().f(t, y) + self.context[min(torch.searchsorted(self.times, t, right=True), 4)]
+
+
+class AnyDevice(Equation):
+    """As in torchsde, the fields see the time on the device of `ts`. These take it from the host too."""
+
+    def f(self, t, y):
+        return t.cos() * super().f(t.to(y), y)
 
 
 def of_sde(make, call="sdeint", ts=(0, 0.3, 0.5, 1), **options):
@@ -61,6 +69,7 @@ SOLVES = {
     "adjoint": of_sde(Equation, "sdeint_adjoint"),
     "reversible": of_sde(lambda: Equation("general", "stratonovich"), "sdeint_adjoint", method="reversible_heun"),
     "context": of_sde(Context),
+    "any_device": of_sde(AnyDevice),
     **{
         name: of_sde(lambda name=name: Drift((FUSED | UNFUSED)[name]))
         for name in ("filled", "potential", "python_time", "switch", "row_by_time", "cell", "where", "mean_field")
@@ -81,10 +90,10 @@ def on_another_stream():
 
 # Where the times are, and what surrounds the solve.
 SETTINGS = {
-    "host_times": ("cpu", contextlib.nullcontext),
-    "device_times": ("cuda", contextlib.nullcontext),
-    "default_device": ("cuda", lambda: torch.device("cuda")),
-    "stream": ("cpu", on_another_stream),
+    "listed_times": (torch.Tensor.tolist, contextlib.nullcontext),
+    "device_times": (torch.Tensor.cuda, contextlib.nullcontext),
+    "default_device": (torch.Tensor.cuda, lambda: torch.device("cuda")),
+    "stream": (torch.Tensor.tolist, on_another_stream),
 }
 
 
@@ -94,10 +103,64 @@ def test_a_solve_matches_the_cpus(name, setting):
     solve, ts, leaves = SOLVES[name]("cpu")
     expected = with_gradients(solve(ts), leaves)
     solve, ts, leaves = SOLVES[name]("cuda")
-    device, surroundings = SETTINGS[setting]
+    placed, surroundings = SETTINGS[setting]
     # The second call finds what the first has learnt.
     for _ in range(2):
         with surroundings():
-            got = with_gradients(solve(ts.to(device)), leaves)
+            got = with_gradients(solve(placed(ts)), leaves)
         assert all(x.is_cuda for x in got)
         assert_close([x.cpu() for x in got], expected)
+
+
+def test_the_fields_may_see_times_on_the_host():
+    results = []
+    for device in ("cpu", "cuda"):
+        solve, ts, leaves = SOLVES["any_device"](device)
+        results.append([x.cpu() for x in with_gradients(solve(ts), leaves)])
+    assert_close(*results)
+
+
+def waits_of(run):
+    """How often PyTorch waits for the GPU in a call that has been made before, and whether anything at all does."""
+    for _ in range(2):
+        run()
+    torch.cuda.synchronize()
+    torch.cuda._sleep(500_000_000)
+    slept = torch.cuda.current_stream().record_event()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            run()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    return [f"{x.filename}:{x.lineno}" for x in caught if "called a synchronizing" in str(x.message)], slept.query()
+
+
+@pytest.mark.parametrize(
+    "name", ["srk", "logqp", "adjoint", "reversible", "filled", "potential", "python_time", "switch"]
+)
+def test_a_solve_waits_only_to_read_times_from_the_gpu(name):
+    solve, ts, leaves = SOLVES[name]("cuda")
+    assert waits_of(lambda: with_gradients(solve(ts.tolist()), leaves)) == ([], False)
+    ts = ts.cuda()
+    assert len(waits_of(lambda: with_gradients(solve(ts), leaves))[0]) == 1
+
+
+def test_times_on_the_host_need_no_wait():
+    solve, ts, leaves = SOLVES["any_device"]("cuda")
+    assert waits_of(lambda: with_gradients(solve(ts), leaves)) == ([], False)
+
+
+def test_a_model_takes_turns_with_another_stream():
+    def results():
+        model = fusde.Model.untrained([0, 0.5, 1], [1], [0.2], positive=True, device="cuda")
+        fusde.torch.calibrate(model, lambda paths: paths[:, -1], [1.1], 0.01, steps=5, progress=False)
+        torch.cuda._sleep(100_000_000)
+        spot = torch.ones(1, device="cuda").requires_grad_()
+        return [fusde.torch.sample(model, 50000), *with_gradients(fusde.torch.sample(model, 500, start=spot), [spot])]
+
+    expected = results()
+    with on_another_stream():
+        got = results()
+    assert_close(got, expected)

@@ -7,7 +7,17 @@ import threading
 import pytest
 import torch
 import torchsde
-from equations import DT, STATE, Equation, assert_close, assert_matches_torchsde, explained, motion, start
+from equations import (
+    DT,
+    STATE,
+    Equation,
+    assert_close,
+    assert_matches_torchsde,
+    explained,
+    motion,
+    start,
+    with_gradients,
+)
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional as F
@@ -59,6 +69,17 @@ def slope_of_a_potential(s, t, y):
         return -torch.autograd.grad(F.softplus(s.linear(x)).sum(), x, create_graph=True)[0]
 
 
+def read_twice(s, t, y):
+    scaled = t * (2.0 if t < 0.4 else 3.0)
+    return math.cos(float(t)) * y * scaled
+
+
+def with_a_shifted_time(s, t, y):
+    later = t.clone()
+    later += 1
+    return -y * later * t.item()
+
+
 def without_gradient(s, t, y):
     with torch.no_grad():
         gain = s.linear(y).sigmoid()
@@ -86,6 +107,8 @@ FUSED = {
     "no_grad": without_gradient,
     "detach": lambda s, t, y: -y * s.linear(y).detach().sigmoid(),
     "python_time": lambda s, t, y: math.sin(3 * float(t)) * s.linear(y),
+    "read_twice": read_twice,
+    "shifted_time": with_a_shifted_time,
     "switch": lambda s, t, y: s.linear(y) if t < 0.4 else -y,
     "row_by_time": lambda s, t, y: s.table[int(t * 8)] - y,
     "searchsorted": lambda s, t, y: s.table[torch.searchsorted(torch.linspace(0, 1, 9), t)] * y,
@@ -175,6 +198,70 @@ def test_changes_between_calls_are_seen():
         for y0 in (start(), start(batch)):
             assert explained(sde, y0).fused
             assert_matches_torchsde(sde, y0, motion(y0, STATE))
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [
+        lambda s, t, y: (s.gain * t).sin() * y,
+        lambda s, t, y: (s.rate * t).sin() * y,
+        lambda s, t, y: y if t < 0.3 * s.gain else -y,
+        lambda s, t, y: y if t < 0.3 * s.rate else -y,
+    ],
+)
+def test_changes_to_functions_of_the_time_are_seen(drift):
+    sde, y0 = Drift(drift), start()
+    sde.gain, sde.rate = 1.0, torch.tensor(1.0)
+    for dt in (DT, DT, DT, DT / 2):
+        sde.gain += 0.5
+        sde.rate.data += 0.5
+        assert explained(sde, y0).fused
+        assert_matches_torchsde(sde, y0, motion(y0, STATE), method="euler", dt=dt)
+
+
+def test_a_field_that_writes_into_the_time_spoils_no_later_solve():
+    y0 = start()
+    fusde.torch.sdeint(Drift(lambda s, t, y: y * t.add_(1)), y0, [0, 1], method="euler", dt=DT)
+    assert_matches_torchsde(Equation(), y0, motion(y0, STATE), ts=(0, 1), method="euler")
+
+
+def test_a_solve_in_inference_mode_spoils_no_later_gradient():
+    sde, y0 = Equation(), start()
+    with torch.inference_mode():
+        fusde.torch.sdeint(sde, y0, [0, 0.375], dt=DT)
+    assert_matches_torchsde(sde, y0, motion(y0, STATE), ts=(0, 0.375))
+
+
+@pytest.mark.parametrize("outlives, calls", [(False, 1), (True, 2)])
+def test_only_writes_that_outlive_the_call_need_a_second_trace(outlives, calls):
+    def drift(s, t, y):
+        gains = s.gains if outlives else torch.ones(STATE)
+        gains[0] = 0.5
+        seen.append(None)
+        return gains * y
+
+    sde, seen = Drift(drift), []
+    sde.gains = torch.ones(STATE)
+    for _ in range(2):
+        seen.clear()
+        fusde.torch.sdeint(sde, start(), [0, 1], dt=DT)
+    assert len(seen) == calls
+
+
+@pytest.mark.parametrize("call", ["sdeint", "sdeint_adjoint"])
+@pytest.mark.parametrize("name", ["filled", "python_time", "switch", "row_by_time", "cell", "mean_field"])
+def test_the_default_device_is_not_used(name, call):
+    sde, y0 = Drift((FUSED | UNFUSED)[name]), start(5)
+    bm = motion(y0, STATE, kind=fusde.torch.BrownianInterval)
+
+    def results():
+        values = getattr(fusde.torch, call)(sde, y0, [0, 0.3, 0.7], bm, dt=DT)
+        return explained(sde, y0).fused, with_gradients(values, [y0, *sde.parameters()])
+
+    with torch.device("meta"):
+        fused, got = results()
+    assert fused == (name in FUSED)
+    assert_close(got, results()[1])
 
 
 def test_a_field_that_remembers_its_last_value_is_right():

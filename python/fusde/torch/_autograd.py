@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._C import DisableTorchFunction
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from fusde import _core
 from fusde.torch._batched import entry_by_entry
+from fusde.torch._device import stream_of
 
 _core.find_openmp(torch._C.__file__)
 
@@ -17,9 +19,10 @@ Recorder = Callable[[list[Any], Sequence[bool], int], _core.TapePiece]
 
 
 def _record(recorder: Recorder, inputs: Tensors, tracked: Sequence[bool]) -> _core.TapePiece:
-    on_gpu = next((x.is_cuda for x in inputs if x is not None), False)
-    capsules = [None if x is None else to_dlpack(x.contiguous()) for x in inputs]
-    return recorder(capsules, tracked, torch.cuda.current_stream().cuda_stream if on_gpu else 0)
+    with DisableTorchFunction():
+        stream = next((stream_of(x.device) for x in inputs if x is not None), None)
+        capsules = [None if x is None else to_dlpack(x.contiguous()) for x in inputs]
+    return recorder(capsules, tracked, stream or 0)
 
 
 def _outputs(piece: _core.TapePiece) -> tuple[Any, ...]:
@@ -45,11 +48,16 @@ class _Piece(torch.autograd.Function):
         return None, *(_Piece.apply(piece, *inputs, *cotangents) if again else _outputs(piece))
 
 
+# Without Function's own wrapper, which is for torch.func and looks at every input.
+_apply_piece = super(torch.autograd.Function, _Piece).apply
+
+
 def run(recorder: Recorder, inputs: Tensors) -> tuple[Any, ...]:
     enabled = torch.is_grad_enabled()
-    tracked = [enabled and x is not None and x.requires_grad for x in inputs]
+    with DisableTorchFunction():
+        tracked = [enabled and x is not None and x.requires_grad for x in inputs]
     piece = _record(recorder, inputs, tracked)
-    return _Piece.apply(piece, *inputs) if any(tracked) else _outputs(piece)
+    return _apply_piece(piece, *inputs) if any(tracked) else _outputs(piece)
 
 
 def run_once(recorder: Recorder, inputs: Tensors, tracked: Sequence[bool]) -> tuple[Any, ...]:

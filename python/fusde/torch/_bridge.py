@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fusde.torch._device import moved
+
 Increments = tuple[Tensor, Tensor | None, Tensor | None]
 
 
@@ -46,7 +48,7 @@ class Bridge:
             return value - weight * drawn + weight * given.to(drawn.dtype).reshape(drawn.shape)
 
         def like_w(number: Any) -> Any:
-            return number.to(free[0]) if isinstance(number, Tensor) else number
+            return moved(number, free[0].device, free[0].dtype) if isinstance(number, Tensor) else number
 
         span = self.t1 - self.t0
         share = (end - begin) / span

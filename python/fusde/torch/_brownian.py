@@ -14,6 +14,7 @@ from torch.utils.dlpack import from_dlpack
 
 from fusde import _core
 from fusde.torch._bridge import Bridge, Increments
+from fusde.torch._device import FIRST_GPU, stream_of
 
 
 class BaseBrownian(abc.ABC):
@@ -123,8 +124,9 @@ class BrownianInterval(BaseBrownian):
         self._area_shape = self._shape + self._shape[-1:] if has_channels else self._shape
         self._wide = self._dtype == torch.float64
         # Any other dtype or device gets a copy of noise that was drawn in float32, or on the CPU.
-        self._on_gpu = self._device == torch.device("cuda", 0)
-        native = self._dtype in (torch.float32, torch.float64) and (self._on_gpu or self._device.type == "cpu")
+        native = self._dtype in (torch.float32, torch.float64) and (
+            self._device == FIRST_GPU or self._device.type == "cpu"
+        )
         self._arguments = (
             self._t0,
             max(self._t1, math.nextafter(self._t0, math.inf)),
@@ -179,7 +181,7 @@ class BrownianInterval(BaseBrownian):
             if begin > end:
                 raise RuntimeError(f"the interval from {begin} to {end} is reversed")
         if self.plain:
-            stream = torch.cuda.current_stream(0).cuda_stream if self._on_gpu else None
+            stream = stream_of(self._device)
             w, u, area = self.motion.query(begin, end, self._paths, self._wide, stream, return_U, return_A)
             w = from_dlpack(w) if len(self._shape) == 2 else from_dlpack(w).view(self._shape)
             if not (return_U or return_A):
@@ -238,7 +240,7 @@ class BrownianInterval(BaseBrownian):
 
     def _drawn(self, draw: Any, times: tuple[Any, ...], with_h: bool, with_area: bool) -> Increments:
         """The motion's own increments as [paths, steps, ...], on this device. An area comes with its H."""
-        stream = torch.cuda.current_stream(0).cuda_stream if self._on_gpu else None
+        stream = stream_of(self._device)
         capsules = draw(*times, self._paths, self._wide, stream, with_h or with_area, with_area)
         w, h, area = (None if capsule is None else from_dlpack(capsule).to(self._device) for capsule in capsules)
         assert w is not None

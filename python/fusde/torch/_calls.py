@@ -4,7 +4,7 @@ A call is a tuple: the function, the grad mode, the arguments and the keyword ar
 whose first item is one of the kinds below or, for a constant, its type.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -48,7 +48,7 @@ FINISHED = "finished"
 CONSTANT, OF_TIME, OF_STATE, BAKES, REFUSED, READS, PINS = range(7)
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class Node:
     """A call, after a certain sequence of others."""
 
@@ -62,6 +62,8 @@ class Node:
     """The result is one position of a real tensor: along which axis, and the symbol that gives it."""
     moved: bool = False
     """It does not depend on the state, but has gone into the kernel."""
+    needs: dict[tuple[int, ...], tuple[list[Any], bool]] = field(default_factory=dict)
+    """For some symbols of the time: the calls so far that they need, and whether those read no real tensor."""
 
     def new_tensors(self, result: Any) -> list[Tensor]:
         if type(self.result) is Description:
@@ -70,9 +72,13 @@ class Node:
         return [value for described, value in pairs if type(described) is Description]
 
 
+Made: TypeAlias = tuple[Call, Node, int]
+"""A call that made symbols, and the index of its first."""
+
+
 def expanded_axes(x: Tensor) -> tuple[int, ...]:
     strides = x.stride()
-    return tuple(i for i, size in enumerate(x.shape) if strides[i] == 0 and size > 1) if 0 in strides else ()
+    return tuple([i for i, size in enumerate(x.shape) if strides[i] == 0 and size > 1]) if 0 in strides else ()
 
 
 def compacted(x: Tensor, axes: tuple[int, ...], skip: int = 0) -> Tensor:
@@ -97,6 +103,14 @@ def decoded(argument: Any, leaf: Callable[[Any], Any]) -> Any:
     if kind is BAKED:
         return torch.tensor(argument[1], dtype=argument[3], device=argument[4]).view(argument[2])
     return leaf(argument) if isinstance(kind, str) else argument[1]
+
+
+def real_leaf(argument: Any, values: Sequence[Any], outside: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
+    """A leaf for `decoded`, given the symbols' values."""
+    kind, index = argument[:2]
+    if kind is WRITTEN:
+        return outside[index[1]].as_strided(*argument[2:])
+    return (values if kind is SYMBOL else numbers if kind is NUMBER else outside)[index]
 
 
 def arguments_of(call: Call, leaf: Callable[[Any], Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -133,3 +147,13 @@ def run_on_times(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
             blank
         )
     return func(*args, **kwargs)
+
+
+def run_again(made: Made, values: list[Any], outside: Sequence[Tensor], numbers: Sequence[Any]) -> None:
+    """Runs a call on real tensors, and adds what it gives to the symbols' values."""
+    call, node, first = made
+    args, kwargs = arguments_of(call, lambda x: real_leaf(x, values, outside, numbers))
+    with torch.set_grad_enabled(call[1]):
+        result = run_on_times(call[0], args, kwargs) if node.action == OF_TIME else call[0](*args, **kwargs)
+    for index, value in enumerate(node.new_tensors(result), first):
+        values[index] = value

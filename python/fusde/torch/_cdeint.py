@@ -64,14 +64,14 @@ def _by_runge_kutta(
     options, ts = options or {}, tuple(_grid.listed_times(t, 0))
 
     def run(solver: str, grid: _grid.Grid, inset: bool) -> Tensor:
-        problem = Problem(equation, solver, grid, Noise(y0, "none"), t.to(y0), inset=inset)
+        problem = Problem(equation, solver, grid, Noise(y0, "none"), y0, inset=inset)
         return grid.outputs(solve(problem, y0)[0].states)
 
     if len(ts) == 1:
         return y0.unsqueeze(0)
     if method in _FIXED:
         if "grid_constructor" in options:
-            grid = _grid.placed(options["grid_constructor"](equation.f, y0, t).double().cpu().numpy(), ts)
+            grid = _grid.placed(options["grid_constructor"](equation.f, y0, t.to(y0.device)).double().cpu().numpy(), ts)
         else:
             grid = (
                 _grid.fixed_steps(ts, float(options["step_size"]))
@@ -83,7 +83,7 @@ def _by_runge_kutta(
     longest = options.get("step_size", options.get("max_step"))
 
     def in_parts(parts: int) -> Tensor:
-        listed = () if knots is None else tuple(torch.as_tensor(knots).tolist())
+        listed = () if knots is None else tuple(torch.as_tensor(knots, device="cpu").tolist())
         return run("rk4", _grid.steps_to_each(ts, longest and float(longest), listed, parts), True)
 
     if method is None and rtol is None and atol is None and knots is not None:
@@ -114,8 +114,8 @@ def cdeint(
     if not hasattr(X, "derivative"):
         raise ValueError("X must have a method `derivative`")
     field = _Flattened(X, func, z0)
-    t = t if isinstance(t, Tensor) else field.start.new_tensor(t)
     if backend == "torchdiffeq":
+        t = t if isinstance(t, Tensor) else torch.tensor(t, dtype=field.start.dtype, device="cpu")
         states = _by_runge_kutta(Equation(func, "additive", "stratonovich", f=field), field.start, X, t, **kwargs)
     elif backend == "torchsde":
         equation = Equation(func, "additive", getattr(func, "sde_type", "stratonovich"), f=field)

@@ -82,9 +82,10 @@ class Equation:
 
         def from_products(t: Tensor, y: Tensor) -> Pair:
             assert channels is not None
-            units = y.new_ones(1, channels) if self.noise_type == "diagonal" else torch.eye(channels).to(y)
+            diagonal = self.noise_type == "diagonal"
+            units = y.new_ones(1, channels) if diagonal else torch.eye(channels, dtype=y.dtype, device=y.device)
             pairs = [products.with_product(t, y, unit.expand(len(y), channels)) for unit in units]
-            return pairs[0][0], pairs[0][1] if self.noise_type == "diagonal" else torch.stack([g for _, g in pairs], 2)
+            return pairs[0][0], pairs[0][1] if diagonal else torch.stack([g for _, g in pairs], 2)
 
         products = Equation(
             None, self.noise_type, self.sde_type, f=self.f, g_prod=self.g_prod, f_and_g_prod=self.f_and_g_prod

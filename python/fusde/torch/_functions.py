@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fusde.torch import _calls
 from fusde.torch._symbol import Symbol
+from fusde.torch._times import mapped
 
 
 def _spellings(names: str) -> list[str]:
@@ -23,6 +24,7 @@ _DESCRIBING = set(
 _READING = set(
     "item tolist numpy __array__ __bool__ __float__ __int__ __index__ __repr__ __format__ is_nonzero".split()
 )
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"item": lambda x: x, "__float__": float, "__bool__": bool}
 # Where a Python number may stand for a tensor. There it is read as data, so that a new value needs no new program.
 _LIFTED: dict[str, tuple[int | str, ...]] = {
     **dict.fromkeys(_spellings("add sub mul div truediv true_divide lt le gt ge"), (1, "other")),
@@ -44,6 +46,8 @@ _IN_PLACE = {f"__i{name}__" for name in "add sub mul div truediv floordiv mod po
 class Facts(NamedTuple):
     describes: bool
     reads: bool
+    conversion: Callable[[Any], Any] | None
+    """What it does to a tensor of one number, if Python can do the same to that number."""
     writes: bool
     indexes: bool
     differentiates: bool
@@ -57,6 +61,7 @@ def facts_of(func: Any) -> Facts:
     return Facts(
         describes=name in _DESCRIBING,
         reads=name in _READING,
+        conversion=_CONVERSIONS.get(name),
         writes=name in _IN_PLACE or (name.endswith("_") and not name.endswith("__")),
         indexes=name in ("__getitem__", "index_select", "gather", "take_along_dim", "embedding", "squeeze"),
         differentiates=name in ("grad", "backward"),
@@ -71,8 +76,9 @@ def has_symbol(items: Iterable[Any]) -> bool:
         if kind is Symbol:
             return True
         if kind is slice:
-            item = item.start, item.stop, item.step
-        if isinstance(item, tuple | list) and has_symbol(item):
+            if Symbol in (type(item.start), type(item.stop), type(item.step)):
+                return True
+        elif isinstance(item, (tuple, list)) and has_symbol(item):
             return True
     return False
 
@@ -89,25 +95,40 @@ def replaced(item: Any, value_of: Callable[[Symbol], Tensor]) -> Any:
 
 
 def version_of(x: Tensor) -> int:
-    return 0 if x.is_inference() else x._version
+    try:
+        return x._version
+    except RuntimeError:
+        # It was made in inference mode.
+        return 0
 
 
-def _symbols_in(arguments: Iterable[Any]) -> list[int]:
+def _leaves_in(arguments: Iterable[Any]) -> list[Any]:
     found = []
     for argument in arguments:
-        if argument[0] is _calls.SYMBOL:
-            found.append(argument[1])
-        elif argument[0] is _calls.SEQUENCE or argument[0] is _calls.SLICE:
-            found += _symbols_in(argument[2 if argument[0] is _calls.SEQUENCE else 1 :])
+        if argument[0] is _calls.SEQUENCE or argument[0] is _calls.SLICE:
+            found += _leaves_in(argument[2 if argument[0] is _calls.SEQUENCE else 1 :])
+        else:
+            found.append(argument)
     return found
 
 
+def leaves_of(call: _calls.Call, kind: str) -> list[Any]:
+    """What each of its arguments of one kind refers to."""
+    return [x[1] for x in _leaves_in([*call[2], *(argument for _, argument in call[3])]) if x[0] is kind]
+
+
 def symbols_of(call: _calls.Call) -> list[int]:
-    return _symbols_in([*call[2], *(argument for _, argument in call[3])])
+    return leaves_of(call, _calls.SYMBOL)
 
 
-def needed_calls(history: Sequence[tuple[_calls.Call, Any, int]], wanted: Iterable[int]) -> list[Any]:
-    """Each entry of the history has a call, and last the index of the first symbol that it made."""
+def reads_tensors(call: _calls.Call) -> bool:
+    """Whether its result may depend on the values of a real tensor."""
+    position = facts_of(call[0]).template
+    lends = position is not None and position < len(call[2]) and call[2][position][0] is _calls.OUTSIDE
+    return len(leaves_of(call, _calls.OUTSIDE)) > lends
+
+
+def needed_calls(history: Sequence[_calls.Made], wanted: Iterable[int]) -> list[_calls.Made]:
     needed, pending = [], set(wanted)
     for entry in reversed(history):
         if made := {symbol for symbol in pending if symbol >= entry[2]}:
@@ -144,7 +165,7 @@ def vectorises(call: _calls.Call, leaf: Callable[[Any], Any]) -> bool:
 
     try:
         with torch.no_grad():
-            torch.vmap(run)(*(leaf((_calls.SYMBOL, symbol)).unsqueeze(0) for symbol in symbols))
+            mapped(run, *(leaf((_calls.SYMBOL, symbol)).unsqueeze(0) for symbol in symbols))
     except (RuntimeError, TypeError, ValueError):
         return False
     return True

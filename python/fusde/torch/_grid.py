@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor
 
 from fusde import _core
+from fusde.torch._device import stream_of, uploaded
+from fusde.torch._times import Times
 
 
 class Grid:
@@ -27,7 +30,7 @@ class Grid:
         self.kept: list[int] = np.union1d(before, after).tolist() if own_steps is None else list(range(len(steps)))
         self.kept_times = [self.steps[index] for index in self.kept]
         self._before, self._after = (np.searchsorted(self.kept, side) for side in (before, after))
-        self._stages: dict[Any, tuple[list[float], np.ndarray]] = {}
+        self._stages: dict[Any, tuple[list[float], Times]] = {}
 
     def outputs(self, kept: Tensor) -> Tensor:
         """From the states at `kept`, as [kept, batch, size]."""
@@ -35,12 +38,12 @@ class Grid:
             return kept
 
         def rows(positions: np.ndarray) -> Tensor:
-            index = torch.tensor(positions.T, device=kept.device)
+            index = uploaded(positions.T, kept.device)
             return kept.index_select(0, index) if index.dim() == 1 else kept.take_along_dim(index.unsqueeze(2), 0)
 
         if not self.interpolates:
             return rows(self._before)
-        weights = torch.tensor(self._weights.T, dtype=kept.dtype, device=kept.device).view(len(self._before.T), -1, 1)
+        weights = uploaded(self._weights.T, kept.device, kept.dtype).view(len(self._before.T), -1, 1)
         before = rows(self._before)
         return torch.where(weights > 0, (1 - weights) * before + weights * rows(self._after), before)
 
@@ -58,18 +61,18 @@ class Grid:
             0, points - 2
         )
         shares = np.diff(steps) / np.take_along_axis(np.diff(np.take_along_axis(steps, knots, 1)), pieces, 1)
-        index = torch.tensor(pieces, device=path.device).unsqueeze(2)
-        return changes.take_along_dim(index, 1) * path.new_tensor(shares).unsqueeze(2)
+        index = uploaded(pieces, path.device).unsqueeze(2)
+        return changes.take_along_dim(index, 1) * uploaded(shares, path.device, path.dtype).unsqueeze(2)
 
-    def stage_times(self, programs: Sequence[_core.StepProgram], like: Tensor) -> tuple[list[float], Tensor]:
-        """As the engine knows them, and as the fields see them: [times], or [times, batch, 1]."""
-        key = *map(id, programs), like.dtype
+    def stage_times(self, programs: Sequence[_core.StepProgram], like: Tensor) -> tuple[list[float], Times]:
+        """As the engine knows them, and as the fields see them."""
+        dtype, device = like.dtype, like.device
+        key = *map(id, programs), dtype, device, stream_of(device), torch.is_inference_mode_enabled()
         if key not in self._stages:
             listed = [program.stage_times(self.steps[:: -1 if program.is_adjoint else 1]) for program in programs]
             times = np.unique(np.concatenate(listed))
-            self._stages[key] = times.tolist(), self.seen(times, like.dtype, programs[0].is_inset)
-        times, seen = self._stages[key]
-        return times, torch.from_numpy(seen.copy()).to(like.device, like.dtype)
+            self._stages[key] = times.tolist(), Times(self.seen(times, dtype, programs[0].is_inset), dtype, device)
+        return self._stages[key]
 
     def seen(self, times: np.ndarray, dtype: torch.dtype, inset: bool = False) -> np.ndarray:
         if self.own_steps is not None:
@@ -151,9 +154,14 @@ def listed_times(ts: Any, batch: int) -> Any:
     if isinstance(ts, Tensor) and torch._C._functorch.peek_interpreter_stack() is not None:
         # Under torch.func, PyTorch 2.1 gives values only one by one.
         ts = np.reshape([time.item() for time in ts.flatten()], ts.shape)
-    times = np.asarray(ts.tolist() if isinstance(ts, Tensor) else ts, np.float64)
-    if times.size == 0 or times.ndim not in (1, 2) or (times.ndim == 2 and len(times) != batch):
-        raise ValueError(f"the times must be [times], or [{batch}, times] for each path's own, not {list(times.shape)}")
-    if not ((times[..., 1:] > times[..., :-1]).all() and np.isfinite(times).all()):
+    times = ts.tolist() if isinstance(ts, Tensor) else ts
+    if not (isinstance(ts, Tensor) and ts.is_floating_point()):
+        times = np.asarray(times, np.float64).tolist()
+    own = type(times) is list and len(times) > 0 and type(times[0]) is list
+    rows = times if own else [times]
+    if not rows[0] or type(rows[0]) is not list or type(rows[0][0]) is list or (own and len(rows) != batch):
+        shape = list(np.shape(times))
+        raise ValueError(f"the times must be [times], or [{batch}, times] for each path's own, not {shape}")
+    if not all(-math.inf < row[0] and row[-1] < math.inf and all(map(operator.lt, row, row[1:])) for row in rows):
         raise ValueError("the times must be finite and strictly increasing")
-    return times.tolist()
+    return times

@@ -25,11 +25,14 @@ class Learnt(NamedTuple):
     program: _core.Program
     ports: list[Port]
     weight_ports: list[int]
+    time_symbols: list[int]
     channels: int
     numbers: int
     """How many of the Python numbers it reads."""
     vouched: set[Any]
     """The callers that gave the same inputs when they were traced twice."""
+    as_given: set[int]
+    """The ports that have been found to take their real tensor as it is."""
 
 
 def _writes(call: Call) -> bool:
@@ -40,10 +43,10 @@ class Learner:
     @torch.inference_mode(False)
     def __init__(self, trace: "Trace") -> None:
         self._trace, self._differentiable = trace, trace.session.differentiable
-        self._lowering = Lowering(len(trace.arguments[0]))
+        self._lowering = Lowering(len(trace.session.arguments[0]))
         self._copies: dict[int, Tensor] = {}
-        self._values: list[Tensor] = [trace.time_value(trace.times[0]).clone()]
-        for index, argument in zip((_core.STATE, _core.DRIVER), trace.arguments, strict=False):
+        self._values: list[Tensor] = [trace.session.times.tensor[trace.times[0]].clone()]
+        for index, argument in zip((_core.STATE, _core.DRIVER), trace.session.arguments, strict=False):
             self._values.append(argument.detach().clone(memory_format=torch.contiguous_format))
             self._lowering.add_argument(self._values[-1].requires_grad_(self._differentiable), index)
         for call, node, _ in trace.history:
@@ -58,15 +61,16 @@ class Learner:
 
     @torch.inference_mode(False)
     def learn(self, call: Call, baking: bool) -> Node:
-        trace, moved = self._trace, False
+        of_time = [self._trace.descriptions[symbol].of_time for symbol in _functions.symbols_of(call)]
+        has_state, moved = not all(of_time) or bool(_functions.leaves_of(call, _calls.WRITTEN)), False
         try:
             if call[0] is _calls.FINISHED:
                 return Node(_calls.CONSTANT, self._finish(call))
-            node = None if trace.has_state else self._learn_on_time(call)
-            moved = node is None and not trace.has_state
+            node = None if has_state else self._learn_on_time(call)
+            moved = node is None and not has_state
             node = node or self._learn_on_state(call)
         except NeedsValue:
-            node = Node(_calls.PINS if trace.has_time else _calls.BAKES)
+            node = Node(_calls.PINS if any(of_time) else _calls.BAKES)
             if baking:
                 node = Node(_calls.REFUSED, refusal_here("Python needs the value of a tensor that has a gradient").args)
         except Unfusable as refusal:
@@ -130,7 +134,7 @@ class Learner:
         return node
 
     def _real_leaf(self, argument: Any) -> Any:
-        return self._trace.real_leaf(argument, self._values)
+        return _calls.real_leaf(argument, self._values, self._trace.outside, self._trace.numbers)
 
     def _run_on_time(self, call: Call) -> Any:
         with torch.no_grad():
@@ -167,7 +171,10 @@ class Learner:
         program = book.program.finish(book.port_sizes(), outputs)
         weight_ports = [port for port in range(len(book.ports)) if program.holds_weights(port)]
         channels = 0 if diffusion is None else diffusion.shape[-1]
-        return Learnt(program, list(book.ports), weight_ports, channels, book.slot_sizes.get(0, 0), set())
+        time_symbols = [slot - TIME_SLOTS for slot, _ in book.ports if slot >= TIME_SLOTS]
+        return Learnt(
+            program, list(book.ports), weight_ports, time_symbols, channels, book.slot_sizes.get(0, 0), set(), set()
+        )
 
     def _leaf(self, argument: Any) -> Tensor:
         kind, index = argument[:2]

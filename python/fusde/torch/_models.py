@@ -9,6 +9,7 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from fusde import _core
 from fusde.torch._autograd import run
+from fusde.torch._device import on_default_stream
 
 
 def sample(
@@ -25,11 +26,16 @@ def sample(
 
     `start` is [channels] or [paths, channels]. It affects the channels that are modelled from their start.
     """
-    outputs = run(
-        lambda *given: _core.record_sample(model, paths, seed, label, history, condition, *given),
-        [None if start is None else start.to(model.device, torch.float32)],
-    )
-    return outputs[0]
+    with on_default_stream(model.device) as callers:
+        (sampled,) = run(
+            lambda *given: _core.record_sample(model, paths, seed, label, history, condition, *given),
+            [None if start is None else start.to(model.device, torch.float32)],
+        )
+        if callers is not None:
+            # Only PyTorch's allocator can keep memory until a second stream is done with it.
+            sampled = sampled.clone()
+            sampled.record_stream(callers)
+    return sampled
 
 
 def calibrate(
@@ -65,4 +71,5 @@ def calibrate(
 
     wanted, allowed = (side.ravel().tolist() for side in np.broadcast_arrays(targets, tolerances))
     pairs = list(zip(wanted, allowed, strict=True))
-    return _core.calibrate(model, apply, pairs, seed, steps, paths, rate, label, history, condition, progress)
+    with on_default_stream(model.device):
+        return _core.calibrate(model, apply, pairs, seed, steps, paths, rate, label, history, condition, progress)

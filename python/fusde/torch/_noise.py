@@ -11,6 +11,7 @@ from torch.utils.dlpack import from_dlpack
 from fusde import _core
 from fusde.torch._bridge import Increments
 from fusde.torch._brownian import BrownianInterval, BrownianPath
+from fusde.torch._device import moved, stream_of, uploaded
 from fusde.torch._grid import Grid
 
 _MOST_AT_ONCE = 1 << 18
@@ -38,6 +39,7 @@ class Noise:
         one more of zeros, which the source does not have.
         """
         self._like, self._needs, self._bm, self._time_like = like.detach(), needs, bm, time_like
+        self.device = like.device
         self.increments, self._idle = increments, int(idle_channel)
         self._seed = None if seed is None or bm is not None or increments is not None else seed()
         self._is_own = isinstance(bm, BrownianInterval) and type(bm).__call__ in _OWN_CALLS
@@ -101,7 +103,7 @@ class Noise:
             return tuple(None if part[0] is None else torch.stack(part) for part in zip(*rows, strict=True))  # type: ignore[return-value]
         # The motion is on steps of length 1.
         w, h, area = self._drawn(grid.steps[first : end + 1])
-        lengths = torch.from_numpy(np.diff(own)).to(w).unsqueeze(2)
+        lengths = uploaded(np.diff(own), w.device, w.dtype).unsqueeze(2)
         return (
             w * lengths.sqrt(),
             None if h is None else h * lengths.sqrt(),
@@ -111,7 +113,7 @@ class Noise:
     def _drawn(self, times: Sequence[float]) -> Increments:
         like, with_h, with_area = self._like, self._needs == "space-time", self._needs == "foster"
         if self._motion is not None:
-            stream = torch.cuda.current_stream().cuda_stream if like.device == torch.device("cuda", 0) else None
+            stream = stream_of(self.device)
             capsules = self._motion.steps(times, len(like), like.dtype == torch.float64, stream, with_h, with_area)
             parts = [None if capsule is None else from_dlpack(capsule) for capsule in capsules]
         elif self._is_own:
@@ -121,12 +123,11 @@ class Noise:
         if self._idle:
             parts = [None if x is None else torch.nn.functional.pad(x, (0, 1) * (x.dim() - 2)) for x in parts]
         dtype = like.dtype if self._motion is not None or like.dtype in (torch.float32, torch.float64) else None
-        return tuple(None if x is None else x.to(like.device, dtype) for x in parts)  # type: ignore[return-value]
+        return tuple(None if x is None else moved(x, self.device, dtype) for x in parts)  # type: ignore[return-value]
 
     def _queried(self, times: Sequence[float], with_h: bool, with_area: bool) -> list[Tensor | None]:
-        ends = (
-            times if self._time_like is None else torch.tensor(times, dtype=torch.float64).to(self._time_like).unbind()
-        )
+        like = self._time_like
+        ends = times if like is None else uploaded(times, like.device, like.dtype).unbind()
         pairs = list(zip(ends, ends[1:], strict=False))
         if not (with_h or with_area):
             return [torch.stack([self._bm(*pair) for pair in pairs], 1), None, None]
@@ -134,5 +135,6 @@ class Noise:
         w, other = (torch.stack(part, 1) for part in zip(*answers, strict=True))
         if with_area:
             return [w, None, other]
-        lengths = torch.tensor([[float(end - start) or 1.0] for start, end in pairs], dtype=w.dtype, device=w.device)
+        rounded = torch.tensor(times, dtype=torch.float64 if like is None else like.dtype, device="cpu")
+        lengths = uploaded([[length or 1.0] for length in rounded.diff().tolist()], w.device, w.dtype)
         return [w, other / lengths - w / 2, None]

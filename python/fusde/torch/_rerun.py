@@ -4,12 +4,13 @@ That happens for every stage of every step, so it does as little as it can: it e
 that trace's results, and notes only the tensors and numbers that differ.
 """
 
-import operator
-from collections.abc import Callable, Sequence
+import collections
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import DisableTorchFunction
 from torch.overrides import TorchFunctionMode
 
 from fusde.torch import _calls, _functions
@@ -23,59 +24,80 @@ class _Diverged(Exception):
 
 def _same(a: Any, b: Any) -> bool:
     kind = type(a)
-    if a is b or kind is not type(b):
-        return a is b
+    if kind is not type(b):
+        return False
     if kind is tuple or kind is list:
-        return len(a) == len(b) and all(map(_same, a, b))
+        if len(a) != len(b):
+            return False
+        # Not `zip` or `all`, which take twice as long on a few items.
+        position = 0
+        for item in a:
+            if item is not b[position] and not _same(item, b[position]):
+                return False
+            position += 1
+        return True
     if kind is slice:
-        return _same(a.start, b.start) and _same(a.stop, b.stop) and _same(a.step, b.step)
+        are_identical = a.start is b.start and a.stop is b.stop and a.step is b.step
+        return are_identical or _same((a.start, a.stop, a.step), (b.start, b.stop, b.step))
     if kind is dict:
-        return a.keys() == b.keys() and all(map(_same, a.values(), b.values()))
-    return kind in (int, float, str, torch.Size, torch.device) and a == b
+        return _same([*a, *a.values()], [*b, *b.values()])
+    return a is b or (kind in (int, float, str, torch.Size, torch.device) and a == b)
 
 
 class Rerun(TorchFunctionMode):
-    """Afterwards it has `times`, `outside` and `numbers`, as a Trace has."""
+    """For a trace of one time. After a run it has `times`, `outside`, `numbers` and `values`, as a Trace has."""
 
-    def __init__(self, trace: Trace, time: int) -> None:
+    def __init__(self, trace: Trace) -> None:
         super().__init__()
-        self._trace, self._entries = trace, iter(trace.log)
-        self.times, self.outside, self.numbers = [time], list(trace.outside), list(trace.numbers)
-        self._replacements: dict[int, int] = {}
-        self._has_diverged = False
-        self._reuses = not trace.session.has_written
+        self._trace, self._session, self._reuses = trace, trace.session, not trace.session.has_written
+        calls = [made[0] for *_, made, _ in trace.log if made is not None]
+        self._uses = collections.Counter(slot for call in calls for slot in _functions.leaves_of(call, _calls.OUTSIDE))
+        self._uses.update(slot[1] for call in calls for slot in _functions.leaves_of(call, _calls.WRITTEN))
 
-    def run(self, fields: Callable[..., Any]) -> bool:
+    def run(self, time: int) -> bool:
         """Whether the fields made the same calls."""
         trace = self._trace
+        self.times, self.outside, self.numbers = [time], list(trace.outside), list(trace.numbers)
+        self._next_entry = iter(trace.log).__next__
+        self._replacements: dict[int, int] = {}
+        self._has_diverged = False
+        self._values: list[Any] | None = None
         try:
-            self.values = trace.replay(trace.time_value(self.times[0]))
             with self:
-                outputs = fields(*trace.first_symbols())
+                outputs = self._session.fields.evaluate(*trace.first_symbols())
             self.__torch_function__(_calls.FINISHED, (), outputs)
         except Exception:
             return False
-        return not self._has_diverged and all(trace.uses[slot] == count for slot, count in self._replacements.items())
+        finally:
+            # It holds symbols.
+            del self._next_entry
+        return not self._has_diverged and self._replacements.items() <= self._uses.items()
+
+    @property
+    def values(self) -> list[Any]:
+        if self._values is None:
+            self._values = self._trace.first_values(self._session.time_value(self.times[0]))
+        return self._values
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        expected, grad, old_args, old_kwargs, result, call, timed = next(self._entries)
-        if func != expected or grad != torch.is_grad_enabled() or len(args) != len(old_args):
+        expected, grad, old_args, old_kwargs, result, made, timed = self._next_entry()
+        if func != expected or grad is not is_grad_enabled():
             raise self._diverged()
-        unchanged = not timed and (all(map(operator.is_, args, old_args)) or _same(args, old_args))
-        unchanged = unchanged and (not (kwargs or old_kwargs) or _same(kwargs, old_kwargs))
-        if call is None:
-            return (
-                result
-                if unchanged and self._reuses and result is not None
-                else self._run_real(func, args, kwargs or {})
-            )
+        unchanged = not timed and _same(args, old_args) and (not (kwargs or old_kwargs) or _same(kwargs, old_kwargs))
+        if made is None:
+            if unchanged and self._reuses and result is not None:
+                return result
+            return self._run_real(func, args, kwargs or {})
         if not unchanged:
-            if list(kwargs or ()) != list(old_kwargs):
+            if len(args) != len(old_args) or list(kwargs or ()) != list(old_kwargs or ()):
                 raise self._diverged()
-            for argument, old, new in zip(call[2], old_args, args, strict=True):
-                self._note(argument, old, new)
-            for name, argument in call[3]:
-                self._note(argument, old_kwargs[name], kwargs[name])
+            with DisableTorchFunction():
+                for argument, old, new in zip(made[0][2], old_args, args, strict=True):
+                    self._note(argument, old, new)
+                for name, argument in made[0][3]:
+                    self._note(argument, old_kwargs[name], kwargs[name])
+        if made[1].action == _calls.OF_TIME:
+            _calls.run_again(made, self.values, self.outside, self.numbers)
         return result
 
     def _diverged(self) -> _Diverged:
@@ -89,13 +111,18 @@ class Rerun(TorchFunctionMode):
         return self.values[index]
 
     def _run_real(self, func: Any, args: Sequence[Any], kwargs: Any) -> Any:
-        args = self._trace.with_blank(func, args) or args
-        if _functions.has_symbol(args) or _functions.has_symbol(kwargs.values()):
+        facts = _functions.facts_of(func)
+        if (number := self._session.time_as_number(facts, args, self.times[0])) is not None:
+            return number
+        args = self._trace.with_blank(facts, args)
+        if _functions.has_symbol(args) or (kwargs and _functions.has_symbol(kwargs.values())):
             args, kwargs = _functions.replaced((args, kwargs), self._value_of)
         return func(*args, **kwargs)
 
     def _note(self, argument: Any, old: Any, new: Any) -> None:
         kind = argument[0]
+        if kind is _calls.SYMBOL and new is old:
+            return
         if kind is _calls.SEQUENCE and type(new) is type(old) and len(new) == len(old):
             for parts in zip(argument[2:], old, new, strict=True):
                 self._note(*parts)
@@ -114,4 +141,4 @@ class Rerun(TorchFunctionMode):
             raise self._diverged()
         self._replacements[slot] = self._replacements.get(slot, 0) + 1
         self.outside[slot] = new
-        self._trace.session.versions.append((new, _functions.version_of(new)))
+        self._session.versions.append((new, _functions.version_of(new)))

@@ -43,11 +43,12 @@ class SDEStratonovich(BaseSDE):
 
 
 def _number(name: str, value: Any) -> float:
-    if isinstance(value, Tensor) and value.requires_grad:
+    if type(value) is not float and isinstance(value, Tensor) and value.requires_grad:
         raise ValueError(f"{name} must not require a gradient")
-    if not float(value) >= 0 or (name == "dt" and float(value) == 0):
-        raise ValueError(f"{name} must be positive, not {float(value)}")
-    return float(value)
+    number = float(value)
+    if not number >= 0 or (name == "dt" and number == 0):
+        raise ValueError(f"{name} must be positive, not {number}")
+    return number
 
 
 class Integration:
@@ -92,10 +93,12 @@ class Integration:
         if adaptive and method == "euler" and equation.noise_type != "additive":
             warnings.warn("with adaptive steps, Euler's method may not converge to the solution", stacklevel=4)
 
-        if not isinstance(ts, Tensor):
-            ts = torch.tensor(ts, dtype=torch.promote_types(y0.dtype, torch.float32), device=y0.device)
-        self.ts = _grid.listed_times(ts, len(y0))
-        like = ts if ts.is_floating_point() else ts.to(torch.get_default_dtype())
+        if isinstance(ts, Tensor):
+            like = ts if ts.is_floating_point() else ts.to(torch.get_default_dtype())
+        else:
+            like = y0.new_empty(0, dtype=torch.promote_types(y0.dtype, torch.float32))
+            ts = torch.tensor(ts, dtype=like.dtype, device="cpu")
+        self.ts = _grid.listed_times(ts, y0.shape[0])
         self._is_instant = ts.shape[-1] == 1
         if self._is_instant:
             grid = _grid.Grid([0.0], [0], [0])
@@ -106,7 +109,7 @@ class Integration:
         self.problem = Problem(equation, method, grid, None, like)  # type: ignore[arg-type]
         # As in torchsde, NumPy's generator seeds the default noise.
         self.problem.noise = Noise(
-            y0, self.problem.method().levy_area, bm=bm, seed=lambda: np.random.randint(2**63 - 1), time_like=like
+            y0, self.problem.method().levy_area, bm=bm, seed=lambda: int(np.random.random() * 2**53), time_like=like
         )
         if equation.by_products and equation.has_matrix and (bm is None or method in ("reversible_heun", "log_ode")):
             equation.use_matrix(None)
@@ -132,8 +135,7 @@ class Integration:
     def returned(self, states: Tensor, extra: tuple[Tensor, ...]) -> Any:
         results: list[Any] = [states[..., :-1], states[..., -1].diff(dim=0)] if self._logqp else [states]
         if self._wants_extra:
-            grid, like = self.problem.grid, self.problem.time_like
-            last = like.new_tensor(grid.seen(np.array(grid.steps[-1:]), torch.float64)[0])
+            last = self.problem.time_at(-1)
             results.append((*self.problem.equation.evaluate(last, extra[0]), *extra) if len(extra) == 1 else extra)
         return tuple(results) if len(results) > 1 else results[0]
 

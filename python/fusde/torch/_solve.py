@@ -11,12 +11,14 @@ from torch import Tensor
 
 from fusde import _core
 from fusde.torch import _autograd
+from fusde.torch._device import FIRST_GPU, uploaded
 from fusde.torch._eager import EVALUATION, PROBE, STATE, TRAVEL, Stepper
 from fusde.torch._equation import Equation
 from fusde.torch._grid import Grid
 from fusde.torch._noise import Noise
 from fusde.torch._refusal import Unfusable
 from fusde.torch._tables import SHARED_MEMORY, Memory, Traced, trace_fields
+from fusde.torch._tracer import Fields
 
 method_of = functools.cache(_core.Method)
 step_program = functools.cache(_core.step_program)
@@ -39,6 +41,11 @@ class Problem:
 
     def method(self, solver: str | None = None) -> _core.Method:
         return method_of(solver or self.solver, self.equation.noise_type, self.equation.sde_type, self.gradients)
+
+    def time_at(self, step: int) -> Tensor:
+        """As the fields see it."""
+        seen = self.grid.seen(np.array([self.grid.steps[step]]), torch.float64)
+        return uploaded(seen[0], self.time_like.device, self.time_like.dtype)
 
     def program(self, adjoint_solver: str | None = None) -> _core.StepProgram:
         channels = self.noise.channels
@@ -75,23 +82,26 @@ def trace(
         raise Unfusable("it runs under forward-mode differentiation or another transform")
     if torch._C._is_any_autocast_enabled():
         raise Unfusable("it runs under autocast")
-    if y0.dtype != torch.float32:
-        raise Unfusable(f"the state is {y0.dtype}, and the kernels compute in float32")
-    if type(y0) not in (Tensor, torch.nn.Parameter) or y0.numel() == 0:
-        raise Unfusable("the start is empty, or not a plain tensor")
-    if not (y0.is_cpu or (_core.HAS_CUDA and y0.device == torch.device("cuda", 0))):
-        raise Unfusable(f"this build of fusde has no kernels for {y0.device}")
+    if type(y0) not in (Tensor, torch.nn.Parameter):
+        raise Unfusable("the start is not a plain tensor")
     equation, noise = problem.equation, problem.noise
-    times, seen = problem.grid.stage_times(programs, problem.time_like)
-    arguments = [y0, y0.new_zeros(len(y0), noise.channels)] if equation.by_products else [y0]
-
-    def fields(t: Tensor, y: Tensor, *driver: Tensor) -> tuple[Any, Any]:
-        pair = equation.with_product(t, y, *driver) if driver else equation.evaluate(t, y)
-        return equation.checked(y, *pair)
-
+    with torch._C.DisableTorchFunction():
+        if y0.dtype != torch.float32:
+            raise Unfusable(f"the state is {y0.dtype}, and the kernels compute in float32")
+        if y0.numel() == 0:
+            raise Unfusable("the start is empty")
+        if not (y0.is_cpu or (_core.HAS_CUDA and y0.device == FIRST_GPU)):
+            raise Unfusable(f"this build of fusde has no kernels for {y0.device}")
+        times, seen = problem.grid.stage_times(programs, problem.time_like)
+        fields = Fields(
+            equation.with_product if equation.by_products else equation.evaluate,
+            functools.partial(equation.checked, y0),
+            equation.owner,
+            [y0, y0.new_zeros(len(y0), noise.channels)] if equation.by_products else [y0],
+        )
     # These solvers differentiate the diffusion, whatever the caller does.
     with torch.set_grad_enabled(torch.is_grad_enabled() or problem.solver in ("milstein", "log_ode")):
-        traced = trace_fields(fields, equation.owner, arguments, seen, memory)
+        traced = trace_fields(fields, seen, memory)
     noise.settle((noise.channels or 0) if equation.by_products else traced.channels, problem.grid.steps)
     return traced, times
 
@@ -114,7 +124,7 @@ def solve_fused(problem: Problem, y0: Tensor, memory: Memory = SHARED_MEMORY) ->
 def first_evaluation(problem: Problem, y0: Tensor) -> None:
     """Checks the fields' shapes, and learns the number of channels."""
     equation, grid = problem.equation, problem.grid
-    time = torch.as_tensor(grid.seen(np.array(grid.steps[:1]), torch.float64)[0]).to(problem.time_like)
+    time = problem.time_at(0)
     if equation.by_products:
         equation.checked(y0, *equation.with_product(time, y0, y0.new_zeros(len(y0), problem.noise.channels)))
         return problem.noise.settle(problem.noise.channels or 0, grid.steps)
@@ -131,12 +141,12 @@ def steps_of(
     starts, stops = (ends[1:, None], ends[:-1, None]) if backwards else (ends[:-1, None], ends[1:, None])
     shares = np.array(fractions)
     stages = np.where(shares == 1, stops, starts + shares * (stops - starts))
-    times = torch.from_numpy(grid.seen(stages.ravel(), like.dtype, problem.inset)).to(like)
+    times = uploaded(grid.seen(stages.ravel(), like.dtype, problem.inset), like.device, like.dtype)
     times = times.view(*stages.shape, *times.shape[1:])
     lengths = (
         np.diff(ends).tolist()
         if grid.own_steps is None
-        else torch.from_numpy(np.diff(grid.own_steps).T).to(like).unsqueeze(2)
+        else uploaded(np.diff(grid.own_steps).T, problem.noise.device, like.dtype).unsqueeze(2)
     )
     order = range(len(stages))
     for step, noise in zip(

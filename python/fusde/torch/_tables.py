@@ -1,24 +1,26 @@
 """Traces the fields at all of a solve's times, and gathers the tensors that their programs read."""
 
-import collections
 import operator
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C import DisableTorchFunction
 
 from fusde import _core
 from fusde.torch import _calls
 from fusde.torch._calls import Node
 from fusde.torch._codes import Port
+from fusde.torch._device import moved
 from fusde.torch._functions import version_of
 from fusde.torch._learner import TIME_SLOTS, Learnt
 from fusde.torch._refusal import Unfusable
 from fusde.torch._rerun import Rerun
-from fusde.torch._tracer import Session, Trace
+from fusde.torch._times import Times
+from fusde.torch._tracer import Fields, Session, Trace
 
 _MOST_NODES = 100_000
 _KEEPS = "it keeps a tensor that depends on the time or the state"
@@ -68,7 +70,7 @@ def _time_inputs(trace: Trace, symbols: list[int]) -> dict[int, Input]:
             axis, position = node.lookup
             lookups[symbol] = trace.outside[call[2][0][1]], axis
             sources[symbol] = position
-    wanted = sorted(set(sources.values()))
+    wanted = tuple(sorted(set(sources.values())))
     values = dict(zip(wanted, trace.over_times(wanted), strict=True))
     inputs = {}
     for symbol, source in sources.items():
@@ -86,56 +88,55 @@ def _time_inputs(trace: Trace, symbols: list[int]) -> dict[int, Input]:
     return inputs
 
 
-def _inputs_of(trace: Trace, run: Trace | Rerun, learnt: Learnt) -> list[Any]:
+def _inputs_of(run: Trace | Rerun, learnt: Learnt) -> list[Any]:
     """For each port: a table, a real tensor, or the Python numbers."""
-    symbols = [slot - TIME_SLOTS for slot, _ in learnt.ports if slot >= TIME_SLOTS]
-    values = run.values if isinstance(run, Rerun) else run.pinned
-    tables = _time_inputs(trace, symbols) if symbols and values is None else values or ()
+    tables: Any = ()
+    if symbols := learnt.time_symbols:
+        tables = _time_inputs(run, symbols) if isinstance(run, Trace) and run.values is None else run.values
+    outside = run.outside
     return [
         tables[slot - TIME_SLOTS]
         if slot >= TIME_SLOTS
-        else run.outside[slot - 1]
+        else outside[slot - 1]
         if slot
         else run.numbers[: learnt.numbers]
         for slot, _ in learnt.ports
     ]
 
 
-def _runs(
-    session: Session, fields: Callable[..., Any], arguments: Sequence[Tensor]
-) -> list[tuple[Learnt, list[Any], list[int], int]]:
+def _runs(session: Session) -> list[tuple[Learnt, list[Any], list[int], int]]:
     """For each call of the fields: the program, its inputs, the times it stands for, and the count of real calls."""
     runs = []
-    pending, trace = collections.deque(range(len(session.times))), None
+    pending, trace = session.times.indices, None
     try:
         while pending:
-            run: Trace | Rerun | None = Rerun(trace, pending[0]) if trace is not None and trace.pinned else None
-            if run is None or not run.run(fields):
-                run = None
-                if trace is not None and trace.release():
-                    raise Unfusable(_KEEPS)
-                run = trace = Trace(session, list(pending), arguments)
-                learnt = trace.run(fields)
-            assert trace is not None
-            runs.append((learnt, _inputs_of(trace, run, learnt), run.times, len(trace.real_calls)))
-            pending.popleft()
-            if len(run.times) > 1:
-                pending = collections.deque(sorted(set(pending).difference(run.times)))
+            if trace is not None and trace.release():
+                raise Unfusable(_KEEPS)
+            trace = Trace(session, pending)
+            learnt = trace.run()
+            runs.append((learnt, _inputs_of(trace, learnt), trace.times, len(trace.real_calls)))
+            if trace.values is None:
+                pending = sorted(set(pending).difference(trace.times)) if len(trace.times) < len(pending) else []
+                continue
+            rerun, done = Rerun(trace), 1
+            while done < len(pending) and rerun.run(pending[done]):
+                runs.append((learnt, _inputs_of(rerun, learnt), rerun.times, len(trace.real_calls)))
+                done += 1
+            pending = pending[done:]
     finally:
-        run = None
         has_kept = trace is not None and trace.release()
     if has_kept:
         raise Unfusable(_KEEPS)
     return runs
 
 
-def _merged(parts: list[Any], times: list[list[int]], count: int, like: Tensor) -> Input:
+def _merged(parts: Sequence[Any], times: list[list[int]], count: int) -> Input:
     """One port's input in all the traces of a branch, each of which has some of the `count` times."""
     first = parts[0]
     if type(first) is list:
         if all(part == first for part in parts):
-            return Input(torch.tensor(first, dtype=like.dtype, device=like.device))
-        table, offsets = torch.tensor(parts, dtype=like.dtype, device=like.device), range(len(parts))
+            return Input(torch.tensor(first, dtype=torch.float32, device="cpu"))
+        table, offsets = torch.tensor(parts, dtype=torch.float32, device="cpu"), range(len(parts))
     elif type(first) is Input:
         if len(times[0]) == count:
             return first
@@ -158,53 +159,52 @@ def _merged(parts: list[Any], times: list[list[int]], count: int, like: Tensor) 
     return Input(table, rows)
 
 
-def _as_port(given: Input, port: Port, like: Tensor) -> Tensor:
+def _as_port(given: Input, port: Port, batch: int) -> Tensor:
     """Float32, and for each row with the paths outermost."""
-    tensor, batch = given.tensor, len(like)
-    if tensor.dtype != like.dtype or tensor.device != like.device:
-        tensor = tensor.to(like)
-    rows = 1 if given.rows is None else len(tensor)
+    tensor = given.tensor.float()
+    rows = 1 if given.rows is None else tensor.shape[0]
     if port.stride and tensor.numel() > rows * batch * port.stride:
         return tensor.reshape(rows, -1, batch, port.stride).transpose(1, 2)
     return tensor
 
 
-def _trace_once(session: Session, fields: Callable[..., Any], arguments: Sequence[Tensor]) -> tuple[Traced, list[Any]]:
-    """Also gives each program, and how many calls ran for real beside it."""
-    count, like = len(session.times), arguments[0]
+def _gathered(session: Session, runs: list[tuple[Learnt, list[Any], list[int], int]]) -> Traced:
+    """Its tensors are still on the devices that they came from."""
+    count, batch = len(session.times.indices), session.fields.descriptions[0].shape[0]
     groups: dict[Any, tuple[Learnt, list[list[Any]], list[list[int]]]] = {}
-    seen = {}
-    for learnt, inputs, own_times, real_calls in _runs(session, fields, arguments):
-        kinds = tuple([type(x) is Input for x in inputs])
-        group = groups.setdefault(
-            (id(learnt), kinds, *[id(inputs[port]) for port in learnt.weight_ports]), (learnt, [], [])
-        )
+    for learnt, inputs, own_times, _ in runs:
+        key = id(learnt), Input in map(type, inputs), *[id(inputs[port]) for port in learnt.weight_ports]
+        group = groups.setdefault(key, (learnt, [], []))
         group[1].append(inputs)
         group[2].append(own_times)
-        seen[id(learnt), real_calls] = learnt, real_calls
     if len(groups) > _core.MOST_BRANCHES:
         raise Unfusable(f"its ops or its weights take more than {_core.MOST_BRANCHES} forms over time")
-    if any(version_of(tensor) != version for tensor, version in session.versions):
+    if any([version_of(tensor) != version for tensor, version in session.versions]):
         raise Unfusable("it changes a tensor in place after using it")
 
     traced = Traced([], [0] * count, [], learnt.channels)
-    positions: dict[int, int] = {}
+    tensors, positions = traced.tensors, dict[int, int]()
     for index, (learnt, inputs_by_trace, times) in enumerate(groups.values()):
         if learnt.channels != traced.channels or not learnt.program.fits:
             raise Unfusable(
                 "it is too large for the kernels" if learnt.channels == traced.channels else "its shape changes"
             )
         ports = []
-        for port, parts in zip(learnt.ports, zip(*inputs_by_trace, strict=True), strict=True):
-            given = _merged(list(parts), times, count, like)
-            tensor = _as_port(given, port, like)
-            if positions.setdefault(id(tensor), len(positions)) == len(traced.tensors):
-                traced.tensors.append(tensor)
-            ports.append((positions[id(tensor)], given.rows or []))
+        for number, parts in enumerate(zip(*inputs_by_trace, strict=True)):
+            tensor, rows = parts[0], None
+            if number not in learnt.as_given or (len(parts) > 1 and len(set(map(id, parts))) > 1):
+                port, given = learnt.ports[number], _merged(parts, times, count)
+                tensor, rows = _as_port(given, port, batch), given.rows
+                if tensor is parts[0] and port.slot < TIME_SLOTS:
+                    learnt.as_given.add(number)
+            position = positions.setdefault(id(tensor), len(tensors))
+            if position == len(tensors):
+                tensors.append(tensor)
+            ports.append((position, rows or []))
         traced.branches.append((learnt.program, ports))
         for time in (time for own in times for time in own) if index else ():
             traced.branch_at[time] = index
-    return traced, list(seen.values())
+    return traced
 
 
 def _are_alike(a: Traced, b: Traced) -> bool:
@@ -238,19 +238,20 @@ class _Randomness:
             generator.set_state(state)
 
 
-def trace_fields(
-    fields: Callable[..., Any], owner: Any, arguments: Sequence[Tensor], times: Tensor, memory: Memory = SHARED_MEMORY
-) -> Traced:
-    """`fields(t, *arguments)` gives a drift and a diffusion, and belongs to `owner`. Raises Unfusable."""
-    differentiable, like = torch.is_grad_enabled(), arguments[0]
-    key = tuple([x.shape for x in arguments]), like.device, times.shape[1:], times.dtype, times.device, differentiable
-    randomness = _Randomness(like.device)
+def trace_fields(fields: Fields, times: Times, memory: Memory = SHARED_MEMORY) -> Traced:
+    """Raises Unfusable."""
+    differentiable, device, owner = torch.is_grad_enabled(), fields.descriptions[0].device, fields.owner
+    key = fields.descriptions, times.shape, times.dtype, times.device, torch.get_default_dtype(), differentiable
+    randomness = _Randomness(device)
     attributes = list(getattr(owner, "__dict__", {}).values())
 
     def attempt(moves_time: bool) -> tuple[Traced, list[Any], bool]:
-        session = Session(memory.root((key, moves_time)), times, moves_time, differentiable)
+        """Also gives the runs, and whether they wrote into a tensor that outlives them."""
+        session = Session(fields, memory.root((key, moves_time)), times, moves_time, differentiable)
         try:
-            return *_trace_once(session, fields, arguments), session.has_written
+            runs = _runs(session)
+            with DisableTorchFunction():
+                return _gathered(session, runs), runs, session.has_side_effects
         except Unfusable:
             if not (moves_time and session.has_moved):
                 raise
@@ -261,19 +262,21 @@ def trace_fields(
     try:
         with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
             # What depends on the time and fills the batch goes into the kernel if it can, and otherwise into tables.
-            traced, seen, has_written = attempt(True)
+            traced, runs, has_side_effects = attempt(True)
             if randomness.has_changed():
                 raise Unfusable("it draws random numbers")
             now = getattr(owner, "__dict__", {}).values()
-            unchanged = not has_written and len(now) == len(attributes) and all(map(operator.is_, now, attributes))
-            if not (unchanged and all((type(owner), calls) in learnt.vouched for learnt, calls in seen)):
+            unchanged = not has_side_effects and len(now) == len(attributes) and all(map(operator.is_, now, attributes))
+            if not (unchanged and all([(type(owner), calls) in learnt.vouched for learnt, _, _, calls in runs])):
                 if not _are_alike(traced, attempt(True)[0]):
                     raise Unfusable("it gives another result each time that it is called")
-                for learnt, calls in seen:
+                for learnt, _, _, calls in runs:
                     learnt.vouched.add((type(owner), calls))
     except Unfusable:
         randomness.restore()
         raise
     except (RuntimeError, IndexError) as error:
         raise Unfusable(f"computing its functions of the time raised {error!r}") from None
+    with DisableTorchFunction():
+        traced.tensors[:] = [x if x.device == device else moved(x, device) for x in traced.tensors]
     return traced
