@@ -40,7 +40,7 @@ def _same(a: Any, b: Any) -> bool:
         are_identical = a.start is b.start and a.stop is b.stop and a.step is b.step
         return are_identical or _same((a.start, a.stop, a.step), (b.start, b.stop, b.step))
     if kind is dict:
-        return _same([*a, *a.values()], [*b, *b.values()])
+        return list(a) == list(b) and _same(list(a.values()), list(b.values()))
     return a is b or (kind in (int, float, str, torch.Size, torch.device) and a == b)
 
 
@@ -49,16 +49,25 @@ class Rerun(TorchFunctionMode):
 
     def __init__(self, trace: Trace) -> None:
         super().__init__()
-        self._trace, self._session, self._reuses = trace, trace.session, not trace.session.has_written
+        self._trace, self._session = trace, trace.session
+        self._entries: list[Any] = [(*entry[:-1], self._stands(*entry[-3:])) for entry in trace.log]
         calls = [made[0] for *_, made, _ in trace.log if made is not None]
         self._uses = collections.Counter(slot for call in calls for slot in _functions.leaves_of(call, _calls.OUTSIDE))
         self._uses.update(slot[1] for call in calls for slot in _functions.leaves_of(call, _calls.WRITTEN))
+
+    def _stands(self, result: Any, made: _calls.Made | None, timed: bool) -> bool:
+        """Whether the same arguments need nothing but the same result."""
+        if timed:
+            return False
+        return (
+            result is not None and not self._session.has_written if made is None else made[1].action != _calls.OF_TIME
+        )
 
     def run(self, time: int) -> bool:
         """Whether the fields made the same calls."""
         trace = self._trace
         self.times, self.outside, self.numbers = [time], list(trace.outside), list(trace.numbers)
-        self._next_entry = iter(trace.log).__next__
+        self._next_entry = iter(self._entries).__next__
         self._replacements: dict[int, int] = {}
         self._has_diverged = False
         self._values: list[Any] | None = None
@@ -68,9 +77,6 @@ class Rerun(TorchFunctionMode):
             self.__torch_function__(_calls.FINISHED, (), outputs)
         except Exception:
             return False
-        finally:
-            # It holds symbols.
-            del self._next_entry
         return not self._has_diverged and self._replacements.items() <= self._uses.items()
 
     @property
@@ -80,22 +86,28 @@ class Rerun(TorchFunctionMode):
         return self._values
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        expected, grad, old_args, old_kwargs, result, made, timed = self._next_entry()
-        if func != expected or grad is not is_grad_enabled():
+        expected, grad, old_args, old_kwargs, result, made, stands = self._next_entry()
+        if (func is not expected and func != expected) or grad is not is_grad_enabled() or len(args) != len(old_args):
             raise self._diverged()
-        unchanged = not timed and _same(args, old_args) and (not (kwargs or old_kwargs) or _same(kwargs, old_kwargs))
+        if stands:
+            # The first level of `_same`, without the cost of calling it.
+            position = 0
+            for item in args:
+                if item is not old_args[position] and not _same(item, old_args[position]):
+                    break
+                position += 1
+            else:
+                if not (kwargs or old_kwargs) or _same(kwargs, old_kwargs):
+                    return result
         if made is None:
-            if unchanged and self._reuses and result is not None:
-                return result
             return self._run_real(func, args, kwargs or {})
-        if not unchanged:
-            if len(args) != len(old_args) or list(kwargs or ()) != list(old_kwargs or ()):
-                raise self._diverged()
-            with DisableTorchFunction():
-                for argument, old, new in zip(made[0][2], old_args, args, strict=True):
-                    self._note(argument, old, new)
-                for name, argument in made[0][3]:
-                    self._note(argument, old_kwargs[name], kwargs[name])
+        if list(kwargs or ()) != list(old_kwargs or ()):
+            raise self._diverged()
+        with DisableTorchFunction():
+            for position, argument in enumerate(made[0][2]):
+                self._note(argument, old_args[position], args[position])
+            for name, argument in made[0][3]:
+                self._note(argument, old_kwargs[name], kwargs[name])
         if made[1].action == _calls.OF_TIME:
             _calls.run_again(made, self.values, self.outside, self.numbers)
         return result

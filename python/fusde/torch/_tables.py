@@ -1,5 +1,6 @@
 """Traces the fields at all of a solve's times, and gathers the tensors that their programs read."""
 
+import itertools
 import operator
 import random
 from collections.abc import Sequence
@@ -23,13 +24,21 @@ from fusde.torch._times import Times
 from fusde.torch._tracer import Fields, Session, Trace
 
 _MOST_NODES = 100_000
-_KEEPS = "it keeps a tensor that depends on the time or the state"
 
 
 class Input(NamedTuple):
     tensor: Tensor
     rows: list[int] | None = None
     """For a table, its row at each time."""
+
+
+class Run(NamedTuple):
+    """One call of the fields, and the times that it stands for."""
+
+    learnt: Learnt
+    inputs: list[Any]
+    times: list[int]
+    real_calls: int
 
 
 class Traced(NamedTuple):
@@ -104,29 +113,33 @@ def _inputs_of(run: Trace | Rerun, learnt: Learnt) -> list[Any]:
     ]
 
 
-def _runs(session: Session) -> list[tuple[Learnt, list[Any], list[int], int]]:
-    """For each call of the fields: the program, its inputs, the times it stands for, and the count of real calls."""
-    runs = []
-    pending, trace = session.times.indices, None
-    try:
-        while pending:
-            if trace is not None and trace.release():
-                raise Unfusable(_KEEPS)
-            trace = Trace(session, pending)
+def _run_of(run: Trace | Rerun, trace: Trace, learnt: Learnt) -> Run:
+    return Run(learnt, _inputs_of(run, learnt), run.times, len(trace.real_calls))
+
+
+def _reruns(trace: Trace, learnt: Learnt, times: list[int]) -> list[Run]:
+    """For as many of the times as repeat the trace's calls."""
+    rerun = Rerun(trace)
+    return [_run_of(rerun, trace, learnt) for _ in itertools.takewhile(rerun.run, times)]
+
+
+def _runs(session: Session) -> list[Run]:
+    runs, pending = [], session.times.indices
+    while pending:
+        trace = Trace(session, pending)
+        try:
             learnt = trace.run()
-            runs.append((learnt, _inputs_of(trace, learnt), trace.times, len(trace.real_calls)))
+            runs.append(_run_of(trace, trace, learnt))
             if trace.values is None:
                 pending = sorted(set(pending).difference(trace.times)) if len(trace.times) < len(pending) else []
-                continue
-            rerun, done = Rerun(trace), 1
-            while done < len(pending) and rerun.run(pending[done]):
-                runs.append((learnt, _inputs_of(rerun, learnt), rerun.times, len(trace.real_calls)))
-                done += 1
-            pending = pending[done:]
-    finally:
-        has_kept = trace is not None and trace.release()
-    if has_kept:
-        raise Unfusable(_KEEPS)
+            else:
+                reruns = _reruns(trace, learnt, pending[1:])
+                runs += reruns
+                pending = pending[1 + len(reruns) :]
+        finally:
+            has_kept = trace.release()
+        if has_kept:
+            raise Unfusable("it keeps a tensor that depends on the time or the state")
     return runs
 
 
@@ -168,7 +181,7 @@ def _as_port(given: Input, port: Port, batch: int) -> Tensor:
     return tensor
 
 
-def _gathered(session: Session, runs: list[tuple[Learnt, list[Any], list[int], int]]) -> Traced:
+def _gathered(session: Session, runs: list[Run]) -> Traced:
     """Its tensors are still on the devices that they came from."""
     count, batch = len(session.times.indices), session.fields.descriptions[0].shape[0]
     groups: dict[Any, tuple[Learnt, list[list[Any]], list[list[int]]]] = {}
@@ -245,7 +258,7 @@ def trace_fields(fields: Fields, times: Times, memory: Memory = SHARED_MEMORY) -
     randomness = _Randomness(device)
     attributes = list(getattr(owner, "__dict__", {}).values())
 
-    def attempt(moves_time: bool) -> tuple[Traced, list[Any], bool]:
+    def attempt(moves_time: bool) -> tuple[Traced, list[Run], bool]:
         """Also gives the runs, and whether they wrote into a tensor that outlives them."""
         session = Session(fields, memory.root((key, moves_time)), times, moves_time, differentiable)
         try:
