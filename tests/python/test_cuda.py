@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 import torch
-from equations import BATCH, DT, STATE, Equation, assert_close, start, with_gradients
+from equations import BATCH, DT, STATE, Equation, assert_close, explained, start, with_gradients
 from test_cdeint import CHANNELS, HIDDEN, KNOTS, Field
 from test_tracing import FUSED, UNFUSED, Drift
 
@@ -110,6 +110,14 @@ def test_a_solve_matches_the_cpus(name, setting):
             got = with_gradients(solve(placed(ts)), leaves)
         assert all(x.is_cuda for x in got)
         assert_close([x.cpu() for x in got], expected)
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_what_fuses_on_the_cpu_fuses_here(name):
+    sde, y0 = Drift(FUSED[name]).cuda(), start(device="cuda")
+    with torch.device("cuda"):
+        explanation = explained(sde, y0, method="euler")
+    assert explanation.fused, explanation
 
 
 def test_the_fields_may_see_times_on_the_host():

@@ -158,6 +158,23 @@ def test_a_drift_matches_torchsde(name, batch):
         assert explanation.fused == (name in FUSED), explanation
 
 
+@pytest.mark.parametrize("name, kind", [("gru", nn.GRUCell), ("lstm", nn.LSTMCell)])
+def test_the_ops_that_cells_take_on_a_gpu_are_fused(name, kind):
+    def as_on_a_gpu(s, t, y):
+        gates = F.linear(y, s.cell.weight_ih), F.linear(y.sin(), s.cell.weight_hh)
+        op = getattr(torch.ops.aten, f"_thnn_fused_{name}_cell")
+        return sum(op(*gates, y.sin(), s.cell.bias_ih, s.cell.bias_hh)[:-1])
+
+    def as_on_the_cpu(s, t, y):
+        return s.cell(y, y.sin()) if name == "gru" else sum(s.cell(y, (y.sin(), y.sin())))
+
+    sde, y0, results = Drift(None), start(), []
+    sde.cell, bm = kind(STATE, STATE), motion(y0, STATE)
+    for library, sde.drift in ((fusde.torch, as_on_a_gpu), (torchsde, as_on_the_cpu)):
+        results.append(with_gradients(solved(library, sde, y0, bm), [y0, *sde.parameters()]))
+    assert_close(*results)
+
+
 def test_explain_names_the_line():
     explanation = explained(Drift(UNFUSED["mean_field"]), start())
     assert "test_tracing.py" in explanation.line and "y.mean(0) - y" in str(explanation)

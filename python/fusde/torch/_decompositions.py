@@ -105,6 +105,23 @@ def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Tensor:
     return torch.einsum(a, of_a, b, of_b, c, of_c, kept)
 
 
+def _biased(gates: Tensor, bias: Tensor | None) -> Tensor:
+    return gates if bias is None else gates + bias
+
+
+def _gru_cell(given: Tensor, hidden: Tensor, state: Tensor, bias: Any = None, hidden_bias: Any = None) -> Any:
+    """On a GPU, a cell's gates are one op. Its last result is only for its own backward op."""
+    new, old = _biased(given, bias).chunk(3, 1), _biased(hidden, hidden_bias).chunk(3, 1)
+    candidate = (new[2] + (new[0] + old[0]).sigmoid() * old[2]).tanh()
+    return candidate + (new[1] + old[1]).sigmoid() * (state - candidate), state.new_empty(0)
+
+
+def _lstm_cell(given: Tensor, hidden: Tensor, cell: Tensor, bias: Any = None, hidden_bias: Any = None) -> Any:
+    admit, keep, candidate, show = (_biased(given, bias) + _biased(hidden, hidden_bias)).chunk(4, 1)
+    cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
+    return show.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
+
+
 def _with_product(product: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     def add(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
         result = product(a, b) if alpha == 1 else alpha * product(a, b)
@@ -131,6 +148,8 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "native_layer_norm": _layer_norm,
     "linalg_vector_norm": _norm,
     "norm": _norm,
+    "_thnn_fused_gru_cell": _gru_cell,
+    "_thnn_fused_lstm_cell": _lstm_cell,
     "_trilinear": _trilinear,
     "linalg_cross": lambda a, b, dim=-1: a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim),
     "_cdist_forward": lambda a, b, order, mode: _norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, -1),
