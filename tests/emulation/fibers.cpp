@@ -126,7 +126,7 @@ bool run_warp(ThreadBlock& block, unsigned warp, bool reversed) {
 }
 
 cudaError_t run_block(const cudaLaunchConfig_t& config, const std::function<void()>& kernel) {
-  static boost::context::pooled_fixedsize_stack stacks(std::size_t{256} * 1024);
+  static boost::context::pooled_fixedsize_stack stacks(std::size_t{2} << 20);
   const std::size_t words = (config.dynamicSmemBytes + sizeof(uint4) - 1) / sizeof(uint4);
   const unsigned warps = blockDim.x / kLanes;
   ThreadBlock block{std::vector(words == 0 ? 0 : words + kGuardWords, kPoison),
