@@ -6,6 +6,7 @@ Needs torch, torchsde, jax and diffrax. A peer that fails is reported and left o
 import argparse
 import dataclasses
 import importlib
+import itertools
 import json
 import math
 import os
@@ -13,8 +14,10 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
+from subprocess import PIPE
 
 from workload import Workload
 
@@ -28,38 +31,67 @@ PEERS = {
 REPEATS = 3
 
 
-def time_peer(peer: str, device: str, rows: list[tuple[str, dict[str, int]]]) -> None:
-    """Runs in a process of its own, so that no peer's threads or memory get in another's way."""
-    module = importlib.import_module(PEERS[peer])
-    for name, sizes in rows:
-        try:
-            run = module.prepare(peer, name, Workload(**sizes), device)
+def prepared(peer: str, device: str, name: str, sizes: dict[str, int]) -> Callable[[], object] | None:
+    try:
+        run = importlib.import_module(PEERS[peer]).prepare(peer, name.split("/")[0], Workload(**sizes), device)
+        # Diffrax's second call can be as slow as its first.
+        for _ in range(2):
             run()
-            timings: list[float] = []
-            while len(timings) < REPEATS or sum(timings) < 300:
-                start = time.perf_counter()
-                run()
-                timings.append(1000 * (time.perf_counter() - start))
-            peak = module.peak_mib(run) if (peer, device) == ("torchsde", "cuda") else None
-        except Exception as error:
-            print(f"{peer} failed on {name}: {error}", file=sys.stderr)
-            timings, peak = [], None
-        print(json.dumps({"timings": timings, "peak": peak}), flush=True)
+    except Exception as error:
+        print(f"{peer} failed on {name}: {error}", file=sys.stderr)
+        return None
+    return run
 
 
-def run_peer(peer: str, device: str, jobs: dict[str, dict[str, int]]) -> dict[str, dict]:
-    """A peer that crashes has no results for the jobs that were left."""
-    command = [sys.executable, __file__, "--worker", peer, "--device", device]
-    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    rows = json.dumps([(name.split("/")[0], sizes) for name, sizes in jobs.items()])
-    output = subprocess.run(command, input=rows, text=True, stdout=subprocess.PIPE, env=environment).stdout
-    return dict(zip(jobs, map(json.loads, output.splitlines()), strict=False))
+def serve(peer: str, device: str) -> None:
+    """Runs in a process of its own, so that no peer's threads or memory get in another's way.
+
+    It compiles its jobs, says so, and times them when its input ends.
+    """
+    runs = {name: prepared(peer, device, name, sizes) for name, sizes in json.loads(input()).items()}
+    print(flush=True)
+    sys.stdin.read()
+    for name, run in runs.items():
+        if run is None:
+            continue
+        timings: list[float] = []
+        while len(timings) < REPEATS or sum(timings) < 200:
+            start = time.perf_counter()
+            run()
+            timings.append(1000 * (time.perf_counter() - start))
+        peak = importlib.import_module(PEERS[peer]).peak_mib(run) if (peer, device) == ("torchsde", "cuda") else None
+        print(json.dumps({name: {"timings": timings, "peak": peak}}), flush=True)
+
+
+def time_peers(peers: list[str], device: str, jobs: dict[str, dict[str, int]]) -> dict[str, dict[str, dict]]:
+    """Workers compile side by side, and are timed one at a time. One that crashes leaves its jobs without results."""
+    groups: dict[str, dict] = {}
+    for name, sizes in jobs.items():
+        groups.setdefault(name.split("/", 1)[1], {})[name] = sizes
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    waiting = list(itertools.product(groups.values(), peers))
+    # A GPU's time is dear, and its host has the cores and the memory for many workers.
+    together = len(waiting) if device == "cuda" else 2
+    results: dict[str, dict] = {peer: {} for peer in peers}
+    for first in range(0, len(waiting), together):
+        workers = []
+        for group, peer in waiting[first : first + together]:
+            command = [sys.executable, __file__, "--worker", peer, "--device", device]
+            worker = subprocess.Popen(command, text=True, stdin=PIPE, stdout=PIPE, env=environment)
+            print(json.dumps(group), file=worker.stdin, flush=True)
+            workers.append((peer, worker))
+        for _, worker in workers:
+            worker.stdout.readline()
+        for peer, worker in workers:
+            for line in worker.communicate()[0].splitlines():
+                results[peer] |= json.loads(line)
+    return results
 
 
 def time_fusde(program: Path, pattern: str) -> tuple[dict[str, str], dict[str, list[dict]]]:
     flags = [f"--benchmark_filter={pattern}", f"--benchmark_repetitions={REPEATS}", "--benchmark_format=json"]
     flags.append("--benchmark_min_time=0.15")
-    output = subprocess.run([program, *flags], check=True, stdout=subprocess.PIPE).stdout
+    output = subprocess.run([program, *flags], check=True, stdout=PIPE).stdout
     if not output:
         sys.exit(f"no benchmark matches {pattern}")
     report = json.loads(output)
@@ -91,7 +123,7 @@ def main() -> None:
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
-        return time_peer(options.worker, options.device, json.load(sys.stdin))
+        return serve(options.worker, options.device)
 
     rows = (options.rows or ".*/.*").replace("/", f"/{options.device}/")
     context, runs = time_fusde(options.program, f"^({options.ops.replace(',', '|')})/({rows})$")
@@ -99,7 +131,7 @@ def main() -> None:
     # A prepared sampler is set against the peers' `sample`.
     job_of = {name: name.replace("sampler/", "sample/") for name in runs}
     jobs = {job_of[name]: {field: int(run[0][field]) for field in fields} for name, run in runs.items()}
-    peers = {peer: run_peer(peer, options.device, jobs) for peer in options.peers.split(",")}
+    peers = time_peers(options.peers.split(","), options.device, jobs)
 
     installed = {package.name: package.version for package in metadata.distributions()}
     versions = [f"{name} {installed[name]}" for name in ("torch", "torchsde", "jax", "diffrax") if name in installed]

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 
 import torch
+import torch._dynamo
 from torch import Tensor, nn
 from workload import Operations, Workload
 
@@ -58,7 +59,8 @@ def replayed(operation: Callable[[], object]) -> Callable[[], object]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         operation()
-    return graph.replay
+    # The graph reads the tensors that the operation holds.
+    return lambda _kept=operation: graph.replay()
 
 
 def peak_mib(operation: Callable[[], object]) -> float:
@@ -70,7 +72,7 @@ def peak_mib(operation: Callable[[], object]) -> float:
 def prepare(peer: str, name: str, workload: Workload, device: str) -> Callable[[], object]:
     torch.set_default_device(device)
     # Past eight shapes, a compiled function would quietly run uncompiled.
-    torch.compiler.reset()
+    torch._dynamo.config.cache_size_limit = 64
     torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")
     generator, critic = Side(workload, critic=False), Side(workload, critic=True)
     batch, steps = workload.batch, workload.points - 1
