@@ -135,6 +135,7 @@ void register_gan_benchmarks(const DevicePtr& device, const std::string& device_
   if (route != Route::kFused) return;
   for (const Workload& workload : workloads()) {
     for (const Index batch : workload.batches) {
+      if (batch == 1) continue;  // Training needs two paths.
       const std::string title = message("train_step/", workload.name, '/', device_name, '/', batch);
       benchmark::RegisterBenchmark(title.c_str(), time_train_step, workload, batch, device)
           ->Unit(benchmark::kMillisecond);
