@@ -67,6 +67,18 @@ Var where(const Var& condition, const Var& yes, const Var& no) {
          elementwise({MapOp::kWhere}, no, 1 - elementwise({MapOp::kSign}, relu(condition)));
 }
 
+Var interpolate(const Var& at, std::vector<double> x, std::vector<double> y) {
+  require(x.size() >= 2 && x.size() == y.size() && std::ranges::is_sorted(x) && x[0] < x[1] && x.end()[-2] < x.back(),
+          "[interpolate] it takes two or more knots in order, with no jump at either end");
+  const auto evaluate = [x = std::move(x), y = std::move(y)](const Var& in, bool slopes) {
+    Tensor out = in.value().empty_like(in.shape());
+    backend_of(out).interpolate(x, y, slopes, out, in.value());
+    return out;
+  };
+  return record({at}, evaluate(at, false),
+                [evaluate](const RuleContext& c) { return Vars{c.cotangents[0] * evaluate(c.inputs[0], true)}; });
+}
+
 Var layer_norm(const Var& x, double epsilon) {
   const Var centred = x - mean(x, -1);
   return centred / sqrt(mean(square(centred), -1) + epsilon);

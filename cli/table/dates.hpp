@@ -4,11 +4,9 @@
 #include <optional>
 #include <string_view>
 
-namespace fusde::cli {
+#include <fusde/gan/table_options.hpp>
 
-/// For dates that do not start with a four-digit year or name their month.
-enum class DateOrder { kAuto, kDayFirst, kMonthFirst, kYearFirst };
-inline constexpr std::array<std::string_view, 4> kDateOrderNames{"auto", "day-first", "month-first", "year-first"};
+namespace fusde::cli {
 
 /// Seconds since 1970, if the date exists.
 std::optional<double> calendar_seconds(double year, double month, double day);

@@ -1,11 +1,13 @@
 #include <fusde/gan/dataset.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
 #include <fusde/core/error.hpp>
+#include <fusde/core/philox.hpp>
 #include <fusde/gan/conditioning.hpp>
 #include <fusde/sde/time_grid.hpp>
 
@@ -43,12 +45,12 @@ Dataset Dataset::subset(std::span<const Index> chosen) const {
                  .label_names = label_names,
                  .last_values = last_values,
                  .context = context,
-                 .condition_names = condition_names};
+                 .condition_names = condition_names,
+                 .reading = reading};
   result.values.reserve(chosen.size() * path_size());
   for (const Index path : chosen) {
     require(path >= 0 && path < paths(), "path ", path, " is not among the ", paths());
-    const auto first = values.begin() + path * path_size();
-    result.values.insert(result.values.end(), first, first + path_size());
+    result.values.insert(result.values.end(), values_of(path).begin(), values_of(path).end());
     if (!labels.empty()) result.labels.push_back(labels[path]);
     std::ranges::copy(conditions_of(path), std::back_inserter(result.conditions));
     if (!first_rows.empty()) result.first_rows.push_back(first_rows[path]);
@@ -67,13 +69,15 @@ Dataset Dataset::futures() const {
                  last_values,
                  0,
                  condition_names,
-                 conditions};
+                 conditions,
+                 {},
+                 reading};
   for (double& time : result.times) time -= times[context - 1];
   result.values.reserve(paths() * result.path_size());
   for (Index path = 0; path < paths(); ++path) {
     for (Index channel = 0; channel < channel_count(); ++channel)
       result.values.push_back(last_value(history_of(path), channel_count(), channel));
-    const auto end = values.begin() + (path + 1) * path_size();
+    const auto end = values_of(path).end();
     result.values.insert(result.values.end(), end - (points() - context) * channel_count(), end);
   }
   return result;
@@ -96,22 +100,25 @@ void Dataset::check() const {
           " channels, not ", channel_count());
   require(points() >= 2, "a path needs at least 2 points, not ", points());
   const TimeGrid checked(times);
-  require(paths() >= 1 && paths() * path_size() == std::ssize(values), values.size(), " values do not make paths of ",
-          points(), " points and ", channel_count(), " channels");
+  require(paths() >= 1 && (!offsets.empty() || paths() * path_size() == std::ssize(values)), values.size(),
+          " values do not make paths of ", points(), " points and ", channel_count(), " channels");
   require(std::ssize(label_names) <= kMaxLabels, "there are ", label_names.size(), " labels, and the limit is ",
           kMaxLabels);
   require(std::ssize(labels) == (label_names.empty() ? 0 : paths()) &&
               std::ranges::all_of(labels, [&](Index label) { return label >= 0 && label < std::ssize(label_names); }),
           "with label names, each path needs the index of one");
   require(first_rows.empty() || std::ssize(first_rows) == paths(), "first_rows must have one entry for each path");
-  require(last_values.empty() || last_values.size() == channels.size(),
-          "last_values must have one entry for each channel");
+  require(std::ranges::all_of(
+              offsets, [&](Index row) { return row >= 0 && row <= std::ssize(values) / channel_count() - points(); }),
+          "a path's offset lies outside the values");
+  require(last_values.empty() || last_values.size() == std::max<std::size_t>(1, label_names.size()) * channels.size(),
+          "last_values must have one entry for each label and channel");
   require(context >= 0 && context < points(), "a context of ", context, " points leaves nothing of paths of ",
           points());
   require(std::ssize(condition_names) <= kMaxChannels && conditions.size() == paths() * condition_names.size(),
           "each path needs a value for each condition, of which there may be ", kMaxChannels);
   for (std::size_t i = 0; i < conditions.size(); ++i) {
-    require(std::abs(conditions[i]) <= 1e37, "the condition '", condition_names[i % condition_names.size()],
+    require(!(std::abs(conditions[i]) > 1e37), "the condition '", condition_names[i % condition_names.size()],
             "' has no finite value for path ", i / condition_names.size());
   }
   std::vector<bool> seen(channels.size());
@@ -161,6 +168,31 @@ Split split_dataset(const Dataset& data) {
   split = {std::vector<Index>(data.paths())};
   std::iota(split.train.begin(), split.train.end(), 0);
   return split;
+}
+
+std::string fingerprint(const Dataset& data, const Split& split) {
+  std::uint64_t hash = 0;
+  const auto mix = [&](const auto& items) {
+    for (const auto item : items) {
+      // Gaps come with various bit patterns.
+      const double number = std::isnan(static_cast<double>(item)) ? HUGE_VAL : static_cast<double>(item);
+      hash = std::rotl(hash ^ std::bit_cast<std::uint64_t>(number), 29) * 0x9E3779B97F4A7C15;
+    }
+  };
+  const auto add = [&](const auto& items) {
+    hash = split_seed(hash, items.size());
+    mix(items);
+  };
+  hash = split_seed(hash, data.paths() * data.path_size());
+  for (Index path = 0; path < data.paths(); ++path) mix(data.values_of(path));
+  add(data.times);
+  for (const auto* indices : {&data.labels, &split.train, &split.validation}) add(*indices);
+  for (const auto* names : {&data.channels, &data.label_names}) {
+    for (const std::string& name : *names) add(std::vector<unsigned char>(name.begin(), name.end()));
+  }
+  if (data.context > 0) add(std::array{data.context});
+  if (!data.conditions.empty()) add(data.conditions);
+  return message(std::hex, hash);
 }
 
 Split split_at(std::span<const double> begins, std::span<const double> ends, double time) {

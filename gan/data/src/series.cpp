@@ -78,7 +78,7 @@ Windows cut_windows(std::span<const Series> series, std::vector<std::string> cha
   Windows result{
       {.channels = std::move(channels), .times = counting_times(window), .label_names = std::move(label_names)}};
   Dataset& data = result.data;
-  data.last_values.resize(width);
+  data.last_values.resize(std::max<Index>(1, std::ssize(data.label_names)) * width, kGap);
   data.values.reserve(static_cast<std::size_t>(total));
   for (const Series& one : series) {
     const Index rows = std::ssize(one.values) / width;
@@ -97,7 +97,8 @@ Windows cut_windows(std::span<const Series> series, std::vector<std::string> cha
     }
     result.leftover_rows += rows - covered;
     for (Index i = 0; i < rows * width; ++i) {
-      if (!std::isnan(one.values[i])) data.last_values[i % width] = one.values[i];
+      if (!std::isnan(one.values[i]))
+        data.last_values[std::max<Index>(0, one.label) * width + i % width] = one.values[i];
     }
   }
   require(data.paths() > 0, "all ", result.dropped, " windows are more than half gaps");

@@ -1,7 +1,5 @@
 #include "checkpoint.hpp"
 
-#include <bit>
-#include <cmath>
 #include <sstream>
 
 #include <nlohmann/json.hpp>
@@ -44,26 +42,6 @@ TrainStatus checked_status(const Safetensors& content, const std::string& name, 
 }
 
 }  // namespace
-
-std::string fingerprint(const Dataset& data, const Split& split) {
-  std::uint64_t hash = 0;
-  const auto add = [&](const auto& items) {
-    hash = split_seed(hash, items.size());
-    for (const auto item : items) {
-      // Gaps come with various bit patterns.
-      const double number = std::isnan(static_cast<double>(item)) ? HUGE_VAL : static_cast<double>(item);
-      hash = std::rotl(hash ^ std::bit_cast<std::uint64_t>(number), 29) * 0x9E3779B97F4A7C15;
-    }
-  };
-  for (const auto* numbers : {&data.values, &data.times}) add(*numbers);
-  for (const auto* indices : {&data.labels, &split.train, &split.validation}) add(*indices);
-  for (const auto* names : {&data.channels, &data.label_names}) {
-    for (const std::string& name : *names) add(std::vector<unsigned char>(name.begin(), name.end()));
-  }
-  if (data.context > 0) add(std::array{data.context});
-  if (!data.conditions.empty()) add(data.conditions);
-  return message(std::hex, hash);
-}
 
 Safetensors write_checkpoint(const RunIdentity& identity, const RunState& now, const RunState& good) {
   Safetensors content{{},

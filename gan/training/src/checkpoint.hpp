@@ -19,8 +19,6 @@ struct RunIdentity {
   std::string settings;
 };
 
-std::string fingerprint(const Dataset& data, const Split& split);
-
 Safetensors write_checkpoint(const RunIdentity& identity, const RunState& now, const RunState& good);
 
 /// Overwrites both states, once the whole checkpoint is known to fit them.

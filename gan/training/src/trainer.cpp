@@ -115,6 +115,8 @@ class Trainer::Run {
         average_(parameters_),
         best_(cloned(parameters_)),
         identity_{fingerprint(data, split), to_config(settings_)} {
+    model_.reading = data.reading;
+    model_.fingerprint = identity_.data;
     if (settings_.jumps > 0) tails_.emplace(train_);
     const std::string hardware = device->description();
     if (team != nullptr) check_agreement(*team, identity_, hardware.substr(hardware.rfind(',') + 1));

@@ -19,6 +19,7 @@
 #include "cpu/noise.hpp"
 #include "shared/descent_rule.hpp"
 #include "shared/draws.hpp"
+#include "shared/polyline_job.hpp"
 
 namespace fusde::cpu {
 namespace {
@@ -166,6 +167,17 @@ void CpuBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Ten
     std::vector<float> narrow((end - first) * per_path);
     draw_increments(plan, first_path + first, end - first, channels, narrow.data());
     std::ranges::copy(narrow, out.data<double>() + first * per_path);
+  });
+}
+
+void CpuBackend::interpolate(std::span<const double> x, std::span<const double> y, bool slopes, const Tensor& out,
+                             const Tensor& in) {
+  constexpr Index kWorkPerSearch = 16;
+  with_type(out.dtype(), [&]<class T>(T) {
+    const PolylineJob<T> job{{x.data(), y.data(), std::ssize(x)}, slopes, out.data<T>(), in.data<T>()};
+    for_ranges(out.count(), kWorkPerSearch, [&](Index first, Index end) {
+      for (Index item = first; item < end; ++item) job(item);
+    });
   });
 }
 

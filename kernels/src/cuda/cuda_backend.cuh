@@ -67,6 +67,8 @@ class CudaBackend final : public Backend {
   void take(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
   void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) override;
   void count_below(const Tensor& out, const Tensor& in, const Tensor& table) override;
+  void interpolate(std::span<const double> x, std::span<const double> y, bool slopes, const Tensor& out,
+                   const Tensor& in) override;
   void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) override;
   void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) override;
   void draw_choices(Seed seed, std::uint64_t first_path, std::span<const double> bounds, const Tensor& out) override;

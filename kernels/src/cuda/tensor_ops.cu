@@ -8,6 +8,7 @@
 #include "shared/descent_rule.hpp"
 #include "shared/draws.hpp"
 #include "shared/map_element.hpp"
+#include "shared/polyline_job.hpp"
 
 namespace fusde::FUSDE_CUDA_NAMESPACE {
 namespace {
@@ -126,8 +127,9 @@ __global__ void choices_kernel(Seed seed, std::uint64_t first_path, const std::u
     write_one_hot(weighted_draw(seed, first_path + i, bounds, count), count, out + i * count);
 }
 
-__global__ void jumps_kernel(JumpJob job) {
-  for (Index i = first_item(); i < job.items; i += item_stride()) job(i);
+template <class Job>
+__global__ void job_kernel(Job job, Index items) {
+  for (Index i = first_item(); i < items; i += item_stride()) job(i);
 }
 
 template <class T>
@@ -196,6 +198,19 @@ void CudaBackend::count_below(const Tensor& out, const Tensor& in, const Tensor&
   });
 }
 
+void CudaBackend::interpolate(std::span<const double> x, std::span<const double> y, bool slopes, const Tensor& out,
+                              const Tensor& in) {
+  Upload upload;
+  Polyline line{nullptr, nullptr, std::ssize(x)};
+  upload.add(line.x, x);
+  upload.add(line.y, y);
+  const Buffer uploaded = upload.send(*this);
+  with_type(out.dtype(), [&]<class T>(T) {
+    launch_over(out.count(), job_kernel<PolylineJob<T>>, PolylineJob<T>{line, slopes, out.data<T>(), in.data<T>()},
+                out.count());
+  });
+}
+
 void CudaBackend::draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) {
   Upload upload;
   NoiseSource noise{};
@@ -217,7 +232,7 @@ void CudaBackend::add_jumps(const Tensor& laws, std::span<const double> lengths,
                             const Tensor& slopes) {
   const Buffer uploaded = Buffer::copy_of(*this, lengths);
   const JumpJob job(laws, uploaded.as<double>(), in, out, slopes);
-  launch_over(job.items, jumps_kernel, job);
+  launch_over(job.items, job_kernel<JumpJob>, job, job.items);
 }
 
 void CudaBackend::descend(Descent descent, const DescentState& state, const Tensor& parameters,

@@ -56,6 +56,9 @@ inline Var maximum(const Var& a, const Var& b) { return elementwise({MapOp::kMax
 inline Var minimum(const Var& a, const Var& b) { return elementwise({MapOp::kMinimum}, a, b); }
 /// 1 or 0.
 inline Var less(const Var& a, const Var& b) { return elementwise({MapOp::kLess}, a, b); }
+inline Var floor(const Var& x) { return elementwise({MapOp::kFloor}, x); }
+/// The Polyline (<fusde/kernels/polyline.hpp>) with these knots. It does not fuse.
+Var interpolate(const Var& at, std::vector<double> x, std::vector<double> y);
 /// `yes` where the condition is positive.
 Var where(const Var& condition, const Var& yes, const Var& no);
 

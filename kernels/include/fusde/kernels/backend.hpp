@@ -83,6 +83,9 @@ class Backend : public Device {
   virtual void scatter_add(Extents extents, std::span<const Index> indices, const Tensor& out, const Tensor& in) = 0;
   /// `out[r, c]` is how many entries in column c of `table` are less than `in[r, c]`.
   virtual void count_below(const Tensor& out, const Tensor& in, const Tensor& table) = 0;
+  /// The values of the Polyline with these knots, or else its slopes.
+  virtual void interpolate(std::span<const double> x, std::span<const double> y, bool slopes, const Tensor& out,
+                           const Tensor& in) = 0;
   virtual void matmul(Product product, ProductSizes sizes, const Tensor& out, const Tensor& a, const Tensor& b) = 0;
   /// Fills `out`, [paths, steps, channels], with the increments of the paths from `first_path` on.
   virtual void draw(const NoisePlan& plan, std::uint64_t first_path, const Tensor& out) = 0;

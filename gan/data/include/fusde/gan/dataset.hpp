@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <fusde/core/array.hpp>
+#include <fusde/gan/table_options.hpp>
 
 namespace fusde {
 
@@ -19,14 +20,18 @@ std::vector<double> counting_times(Index points);
 struct Dataset {
   std::vector<std::string> channels;
   std::vector<double> times;
-  std::vector<double> values;  ///< [paths, points, channels]
+  std::vector<double> values;  ///< [paths, points, channels], or with `offsets` [rows, channels]
   std::vector<std::string> label_names;
-  std::vector<Index> labels;        ///< One for each path, or none.
-  std::vector<Index> first_rows;    ///< For windows, where each begins in its series. Empty for independent paths.
-  std::vector<double> last_values;  ///< For windows, each channel's latest value, which may lie past the last one.
+  std::vector<Index> labels;      ///< One for each path, or none.
+  std::vector<Index> first_rows;  ///< For windows, where each begins in its series. Empty for independent paths.
+  /// For windows, [labels or 1, channels]: the latest value, which may lie past the last window. NaN if there is none.
+  std::vector<double> last_values;
   Index context = 0;  ///< How many points at the start of each path are history, which a model is given and continues.
   std::vector<std::string> condition_names;
-  std::vector<double> conditions;  ///< [paths, condition names]
+  std::vector<double> conditions;  ///< [paths, condition names]; NaN where one is unknown.
+  /// If given, paths are views that may overlap, and this is the row of `values` at which each begins.
+  std::vector<Index> offsets;
+  Reading reading;
 
   /// From [paths, points, channels] or [paths, points], at times 0, 1, 2, ...
   static Dataset from_array(const Array& paths);
@@ -34,23 +39,28 @@ struct Dataset {
   Index points() const { return std::ssize(times); }
   Index channel_count() const { return std::ssize(channels); }
   Index path_size() const { return points() * channel_count(); }
-  Index paths() const { return path_size() == 0 ? 0 : std::ssize(values) / path_size(); }
+  Index paths() const {
+    return !offsets.empty() ? std::ssize(offsets) : path_size() == 0 ? 0 : std::ssize(values) / path_size();
+  }
+  Index offset_of(Index path) const { return offsets.empty() ? path * points() : offsets[path]; }
   double& at(Index path, Index point, Index channel) {
-    return values[path * path_size() + point * channel_count() + channel];
+    return values[(offset_of(path) + point) * channel_count() + channel];
   }
   double at(Index path, Index point, Index channel) const {
-    return values[path * path_size() + point * channel_count() + channel];
+    return values[(offset_of(path) + point) * channel_count() + channel];
   }
 
-  std::span<const double> history_of(Index path) const {
-    return std::span(values).subspan(path * path_size(), context * channel_count());
+  std::span<const double> values_of(Index path) const {
+    return std::span(values).subspan(offset_of(path) * channel_count(), path_size());
   }
+  std::span<const double> history_of(Index path) const { return values_of(path).first(context * channel_count()); }
   std::span<const double> conditions_of(Index path) const {
     return std::span(conditions).subspan(path * condition_names.size(), condition_names.size());
   }
 
   /// What follows each history, from its last observed values on. Without a context, the same paths.
   Dataset futures() const;
+  /// Copies, which do not overlap in memory.
   Dataset subset(std::span<const Index> chosen) const;
   /// At most `count` paths, evenly spaced.
   Dataset thinned(Index count) const;
@@ -71,6 +81,9 @@ struct Split {
 /// a window that reaches into another part's block is left out, so no row is in two parts. With too few paths, the two
 /// held-out parts are empty.
 Split split_dataset(const Dataset& data);
+
+/// Of the paths, their labels and conditions, and the split.
+std::string fingerprint(const Dataset& data, const Split& split);
 
 /// Paths that end before `time` are for training. Of those that begin from then on, the earlier half are for
 /// validation, and those that begin after all of these have ended are for testing.

@@ -42,10 +42,6 @@ struct Records {
   void tidy(std::span<const double> missing);
 };
 
-/// Whether rows count as equal steps or lie at their own times. kAuto is kRows for windows and kTime for panels.
-enum class RowClock { kAuto, kRows, kTime };
-inline constexpr std::array<std::string_view, 3> kRowClockNames{"auto", "rows", "time"};
-
 struct CutOptions {
   std::optional<Index> window;
   std::optional<Index> stride;

@@ -33,6 +33,8 @@ struct Model {
   std::vector<std::string> labels;
   std::vector<double> label_shares;
   Conditioning conditioning;
+  Reading reading;
+  std::string fingerprint;  ///< Of the data and the split that it was trained on. Empty if that is not known.
 
   /// An untrained model, whose parameters are tracked. Its times are mapped to [0, horizon].
   static Model random(std::vector<ChannelScaling> channels, const TimeGrid& times, Architecture sizes, Seed seed,
