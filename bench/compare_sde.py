@@ -17,6 +17,7 @@ from compare import time_fusde
 
 PATHS, STEPS = 8192, 100
 START, REVERTING, HESTON = [0, 0.04], [0.5, 0.3], [3, 0.04, 0.3, -0.7]
+NOT_IN_TORCHSDE = {"shark", "milstein_free", "rk4"}
 DIFFRAX_SOLVERS = {
     "euler": diffrax.Euler,
     "midpoint": diffrax.Midpoint,
@@ -109,10 +110,10 @@ def main() -> None:
     print("| --- " * 7 + "|")
     for name in [key.split("/")[1] for key in own if key.endswith("/fused")]:
         fused, tape = own[f"solver/{name}/fused"], own[f"solver/{name}/unfused"]
-        torch_time = milliseconds(functools.partial(with_torchsde, name)) if name != "shark" else None
+        torch_time = milliseconds(functools.partial(with_torchsde, name)) if name not in NOT_IN_TORCHSDE else None
         jax_time = milliseconds(with_diffrax(name)) if name in DIFFRAX_SOLVERS else None
         cells = [f"{value:.3g}" if value else "" for value in (fused, tape, torch_time, jax_time)]
-        cells.append(f"{min(filter(None, (torch_time, jax_time))) / fused:.1f}x")
+        cells.append(f"{min(filter(None, (torch_time, jax_time))) / fused:.1f}x" if torch_time or jax_time else "")
         cells.append(f"{torch_time / tape:.1f}x" if torch_time else "")
         print(f"| `{name}` |", " | ".join(cells), "|", flush=True)
 

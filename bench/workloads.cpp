@@ -20,11 +20,11 @@ std::vector<Workload> workloads() {
 Model model_for(const Workload& workload, const DevicePtr& device) {
   const TimeGrid times = TimeGrid::uniform(0, static_cast<double>(workload.points - 1), workload.points);
   const Architecture& sizes = workload.sizes;
-  return {{Networks::random_generator(sizes, 1, device), {times}},
-          std::vector<ChannelScaling>(sizes.channels),
-          times.times(),
-          std::vector<std::string>(sizes.conditions),
-          std::vector<double>(sizes.conditions, 1)};
+  return {{.channels = std::vector<Channel>(sizes.channels),
+           .labels = std::vector<std::string>(sizes.conditions),
+           .label_shares = std::vector<double>(sizes.conditions, 1)},
+          {Networks::random_generator(sizes, 1, device), {times}},
+          times.times()};
 }
 
 std::set<Index> sampling_batches(const Workload& workload, const Device& device) {

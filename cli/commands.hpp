@@ -44,7 +44,9 @@ struct EvaluateCommand {
 };
 
 struct InspectCommand {
-  DataOptions data;
+  DataOptions data;  ///< Or one model.
+  Transform transform = Transform::kAuto;
+  std::vector<std::string> rules;
   bool json = false;
 };
 
@@ -54,6 +56,7 @@ struct SampleCommand {
   DeviceOptions device;
   PathRange paths;
   SampleOptions options;
+  bool float64 = false;
   DataOptions history;  ///< With no files, there is none.
 };
 

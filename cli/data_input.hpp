@@ -1,21 +1,26 @@
 #pragma once
 
-#include <iosfwd>
+#include <filesystem>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include <fusde/gan/records.hpp>
-
-#include "data_options.hpp"
+#include <fusde/gan/table/reader.hpp>
 
 namespace fusde::cli {
 
-/// Tidy.
-Records read_records(const DataOptions& options);
-LoadedData load_data(DataOptions options);
-/// The same, but refuses long series that have not been cut into paths.
-LoadedData load_paths(const DataOptions& options);
+struct DataOptions {
+  std::vector<std::filesystem::path> files;
+  TableOptions table;
+  std::optional<char> separator;
+  std::optional<char> decimal;
+};
 
-void print_summary(std::ostream& out, const LoadedData& loaded);
-std::string summary_json(const LoadedData& loaded);
+/// Throws FileError, with the file's name, if one is refused.
+void add_files(const DataOptions& options, TableReader& reader);
+
+LoadedData load_data(const DataOptions& options, std::optional<Precedent> precedent = {});
+/// The same, but refuses long series that have not been cut into paths.
+LoadedData load_paths(const DataOptions& options, std::optional<Precedent> precedent = {});
 
 }  // namespace fusde::cli

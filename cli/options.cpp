@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <fusde/core/names.hpp>
+#include <fusde/gan/table/numbers.hpp>
 
 #include "commands.hpp"
 
@@ -67,6 +68,24 @@ void add_list(CLI::App& app, const char* name, List& list, const char* type, con
   app.add_option(name, list, help)->delimiter(',')->allow_extra_args(false)->type_name(type);
 }
 
+void add_texts(CLI::App& app, const char* name, const std::function<void(const std::vector<std::string>&)>& read,
+               const char* type, const char* help) {
+  app.add_option_function<std::vector<std::string>>(name, read, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name(type);
+}
+
+std::vector<double> numbers_from(const char* option, const std::vector<std::string>& texts) {
+  std::vector<double> numbers;
+  for (const std::string& text : texts) {
+    const std::optional<double> number = parse_number(text, '.');
+    if (!number) throw CLI::ValidationError(option, message("'", text, "' is not a number"));
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 // How a file's columns and cells are read.
 void add_reading(CLI::App& group, DataOptions& data) {
   const auto add_character = [&](const char* name, std::optional<char>& target, const std::vector<std::string>& choices,
@@ -77,12 +96,18 @@ void add_reading(CLI::App& group, DataOptions& data) {
         ->check(CLI::IsMember(choices))
         ->type_name("");
   };
-  add_list(group, "--channels", data.channels, "A,B", "The columns to model; by default, all that hold numbers");
-  add_list(group, "--time", data.time, "COL,...", "The columns that give the time, or 'none'; an evident one is found");
-  add_list(group, "--missing", data.missing, "X,...", "Numbers that stand for a gap");
+  add_list(group, "--channels", data.table.channels, "A,B", "The columns to model; by default, all that hold numbers");
+  add_list(group, "--time", data.table.time, "COL,...",
+           "The columns that give the time, or 'none'; an evident one is found");
+  const auto read_missing = [&data](const std::vector<std::string>& texts) {
+    data.table.missing =
+        texts == std::vector<std::string>{"none"} ? std::vector<double>() : numbers_from("--missing", texts);
+  };
+  add_texts(group, "--missing", read_missing, "X,...",
+            "Numbers that stand for a gap, or 'none'; evident ones are found");
   add_character("--separator", data.separator, {",", ";", "tab", "|", " "}, "Between cells, if it cannot be told");
   add_character("--decimal", data.decimal, {".", ","}, "The decimal mark, if it cannot be told");
-  add_choice(group, "--date-order", data.date_order, "If the dates do not show it", kDateOrderNames);
+  add_choice(group, "--date-order", data.table.date_order, "If the dates do not show it", kDateOrderNames);
 }
 
 void add_data(CLI::App& app, DataOptions& data) {
@@ -91,15 +116,15 @@ void add_data(CLI::App& app, DataOptions& data) {
       ->type_name("");
   CLI::App& group = *app.add_option_group("Data");
   add_reading(group, data);
-  group.add_option("--label", data.label, "A column of labels to condition on")->type_name("COL");
-  add_list(group, "--condition", data.conditions, "COL,...",
+  add_list(group, "--label", data.table.labels, "COL,...", "Columns of labels to condition on");
+  add_list(group, "--condition", data.table.conditions, "COL,...",
            "Columns of numbers to condition on, as of each path's start");
-  group.add_option("--id", data.id, "A column that tells the series of a panel apart")->type_name("COL");
-  add_number(group, "--window", data.window, "Cut each series into paths of this many rows");
-  add_number(group, "--stride", data.stride, "Rows from one window to the next; by default, the window");
-  add_number(group, "--context", data.context, "Forecast each window from this many rows before it");
-  add_choice(group, "--clock", data.clock, "Rows as equal steps, or at their own times", kRowClockNames);
-  group.add_option("--split-at", data.split_at, "Hold out the data from this time on")->type_name("TIME");
+  group.add_option("--id", data.table.id, "A column that tells the series of a panel apart")->type_name("COL");
+  add_number(group, "--window", data.table.window, "Cut each series into paths of this many rows");
+  add_number(group, "--stride", data.table.stride, "Rows from one window to the next; by default, the window");
+  add_number(group, "--context", data.table.context, "Forecast each window from this many rows before it");
+  add_choice(group, "--clock", data.table.clock, "Rows as equal steps, or at their own times", kRowClockNames);
+  group.add_option("--split-at", data.table.split_at, "Hold out the data from this time on")->type_name("TIME");
 }
 
 void add_settings(CLI::App& app, TrainSettings& settings) {
@@ -113,6 +138,8 @@ void add_settings(CLI::App& app, TrainSettings& settings) {
     const std::string flag = message("--", name);
     if constexpr (std::is_enum_v<T>) {
       add_choice(app, flag, member, help, choices...)->group("Settings");
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      app.add_option(flag, member, help)->allow_extra_args(false)->type_name("CHANNEL:RULE")->group("Settings");
     } else if constexpr (std::is_same_v<T, bool>) {
       app.add_option(flag, member, help)
           ->type_name("true|false")
@@ -174,8 +201,11 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_device(evaluate_app, evaluate.device);
 
   InspectCommand inspect;
-  CLI::App& inspect_app = *app.add_subcommand("inspect", "Show how data files are understood");
+  CLI::App& inspect_app =
+      *app.add_subcommand("inspect", "Show how data files are understood, or what a model knows of them");
   add_data(inspect_app, inspect.data);
+  add_choice(inspect_app, "--transform", inspect.transform, "As for train", kTransformNames);
+  inspect_app.add_option("--rule", inspect.rules, "As for train")->allow_extra_args(false)->type_name("CHANNEL:RULE");
   inspect_app.add_flag("--json", inspect.json, "Print JSON");
 
   SampleCommand sample;
@@ -183,11 +213,18 @@ Command parse_arguments(int argc, const char* const* argv) {
   sample_app.add_option("MODEL", sample.model, "A model.safetensors file")->required()->type_name("");
   add_output(sample_app, sample.out, sample.paths);
   add_number(sample_app, "--seed", sample.options.seed, "Decides the paths");
-  sample_app.add_option("--label", sample.options.label, "By default, labels are drawn as often as they occurred")
+  sample_app
+      .add_option("--label", sample.options.label, "A label, or some of its columns as ward=A; by default, drawn")
       ->type_name("NAME");
-  add_list(sample_app, "--start", sample.options.start, "X,Y",
-           "Where channels that are modelled from their start begin");
-  add_list(sample_app, "--condition", sample.options.conditions, "X,Y", "The values of the model's conditions");
+  const auto read_start = [&sample](const std::vector<std::string>& texts) {
+    sample.options.draws_start = texts == std::vector<std::string>{"drawn"};
+    if (!sample.options.draws_start) sample.options.start = numbers_from("--start", texts);
+  };
+  add_texts(sample_app, "--start", read_start, "X,Y|drawn", "Where channels that are modelled from their start begin");
+  add_list(sample_app, "--condition", sample.options.conditions, "X,Y",
+           "The values of the model's conditions; by default, drawn");
+  sample_app.add_flag("--full-length", sample.options.full_length, "Do not end paths early, as the data's series do");
+  sample_app.add_flag("--float64", sample.float64, "Write float64; a .csv has it wherever float32 falls short");
   CLI::App& history_group = *sample_app.add_option_group("History");
   history_group
       .add_option("--history", sample.history.files, "Observations to continue, for a model trained with --context")

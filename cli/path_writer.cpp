@@ -1,6 +1,7 @@
 #include "path_writer.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <limits>
 
@@ -8,36 +9,59 @@
 #include <fusde/core/names.hpp>
 #include <fusde/core/npy.hpp>
 
+#include <fusde/gan/table/text.hpp>
 #include "console.hpp"
-#include "text.hpp"
 
 namespace fusde::cli {
 namespace {
 
 std::string csv_header(const PathSource& source) {
-  std::string text = source.label_names.empty() ? "path,time" : "path,time,label";
+  std::string text = "path,time";
+  for (const PathColumns& columns : source.columns) {
+    for (const std::string& name : columns.names) text += ',' + csv_cell(name);
+  }
   for (const std::string& channel : source.channels) text += ',' + csv_cell(channel);
   return text + '\n';
 }
 
-std::string csv_rows(const PathSource& source, PathRange paths, const Array& array) {
-  const std::vector<float> values = array.values<float>();
-  const std::vector<Index> labels = source.label_names.empty() ? std::vector<Index>() : source.labels(paths);
+// Whole numbers, which are counts as often as not, are never written as 1e+05.
+template <class Number>
+std::string number_cell(Number value) {
+  const bool whole = value == std::trunc(value) && std::abs(value) < 1e15 &&
+                     std::abs(value) * std::numeric_limits<Number>::epsilon() < 1;
+  return whole ? std::to_string(static_cast<std::int64_t>(value)) : shortest_text(value);
+}
+
+template <class Number>
+std::string csv_rows(const PathSource& source, PathRange paths, const std::vector<Number>& values) {
+  std::vector<std::string> own_cells(paths.count);
+  for (const PathColumns& columns : source.columns) {
+    const std::vector<std::string> cells = columns.cells(paths);
+    for (std::size_t i = 0; i < cells.size(); ++i) own_cells[i / columns.names.size()] += ',' + csv_cell(cells[i]);
+  }
   std::vector<std::string> times;
   for (const double time : source.times) times.push_back(shortest_text(time));
   std::string text;
-  auto value = values.begin();
+  const std::size_t width = source.channels.size();
   for (Index path = 0; path < paths.count; ++path) {
     const std::string index = std::to_string(paths.first + path) + ',';
-    const std::string label = labels.empty() ? "" : ',' + csv_cell(source.label_names[labels[path]]);
-    for (const std::string& time : times) {
-      text.append(index).append(time).append(label);
-      for (std::size_t channel = 0; channel < source.channels.size(); ++channel)
-        (text += ',') += shortest_text(*value++);
+    const Number* row = &values[path * times.size() * width];
+    for (auto time = times.begin(); time != times.end() && !std::isnan(*row); ++time, row += width) {
+      text.append(index).append(*time).append(own_cells[path]);
+      for (std::size_t i = 0; i < width; ++i) {
+        const bool coded =
+            i < source.categories.size() && row[i] >= 0 && row[i] < static_cast<Number>(source.categories[i].size());
+        (text += ',') += coded ? csv_cell(source.categories[i][static_cast<std::size_t>(row[i])]) : number_cell(row[i]);
+      }
       text += '\n';
     }
   }
   return text;
+}
+
+bool overflows(const Array& values, bool may_end) {
+  if (values.all_finite()) return false;
+  return !may_end || std::ranges::any_of(values.values<double>(), [](double value) { return std::isinf(value); });
 }
 
 }  // namespace
@@ -60,7 +84,7 @@ void write_paths(const std::filesystem::path& file, PathRange paths, const PathS
           "path indices must be under 2^64");
   const bool csv = extension == ".csv";
   const Shape shape{paths.count, std::ssize(source.times), std::ssize(source.channels)};
-  const auto least_bytes = static_cast<std::uintmax_t>(shape.count()) * sizeof(float);
+  const auto least_bytes = static_cast<std::uintmax_t>(shape.count()) * size_of(source.dtype);
 
   const Index chunk = source.chunk;
   const auto range_at = [&](Index done) { return PathRange{paths.first + done, std::min(chunk, paths.count - done)}; };
@@ -74,7 +98,7 @@ void write_paths(const std::filesystem::path& file, PathRange paths, const PathS
   const std::uintmax_t free_bytes = std::filesystem::space(std::filesystem::absolute(file).parent_path()).available;
   require<FileError>(least_bytes <= free_bytes, "cannot write ", file.string(), ": it needs ", least_bytes >> 20,
                      " MiB or more, and the disk has ", free_bytes >> 20, " MiB free");
-  out.write(csv ? csv_header(source) : npy_header(shape, DType::kFloat32));
+  out.write(csv ? csv_header(source) : npy_header(shape, source.dtype));
 
   ProgressLine progress;
   const Stopwatch clock;
@@ -86,9 +110,10 @@ void write_paths(const std::filesystem::path& file, PathRange paths, const PathS
     }
     const PathRange range = range_at(done);
     const Array values = source.values(range);
-    require<NumericalError>(values.all_finite(), "a path from index ", range.first, " on overflows float32");
+    require<NumericalError>(!overflows(values, source.may_end), "a path from index ", range.first, " on overflows");
     if (csv) {
-      out.write(csv_rows(source, range, values));
+      out.write(with_type(source.dtype,
+                          [&]<class Number>(Number) { return csv_rows(source, range, values.values<Number>()); }));
     } else {
       out.write(values.bytes());
     }

@@ -9,14 +9,22 @@
 
 namespace fusde::cli {
 
+/// Columns of a CSV file that have one cell for each path.
+struct PathColumns {
+  std::vector<std::string> names;
+  std::function<std::vector<std::string>(PathRange)> cells;  ///< [paths, names]
+};
+
 struct PathSource {
   std::vector<std::string> channels;
+  std::vector<std::vector<std::string>> categories;  ///< As in Reading.
   std::vector<double> times;
-  std::vector<std::string> label_names;
-  std::function<Array(PathRange)> values;               ///< Float32, [paths, points, channels].
-  std::function<std::vector<Index>(PathRange)> labels;  ///< Used if there are label names.
-  Index chunk;                                          ///< Paths at a time.
-  bool writes = true;  ///< Otherwise it only asks for the values, as a team's other members must.
+  std::vector<PathColumns> columns;
+  DType dtype = DType::kFloat32;
+  std::function<Array(PathRange)> values;  ///< [paths, points, channels]
+  bool may_end = false;                    ///< Whether NaN is a path's end, and not an overflow.
+  Index chunk;                             ///< Paths at a time.
+  bool writes = true;                      ///< Otherwise it only asks for the values, as a team's other members must.
 };
 
 /// Writes a .npy or a .csv file a chunk at a time, so memory does not grow with the number of paths.

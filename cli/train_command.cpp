@@ -8,6 +8,7 @@
 
 #include "commands.hpp"
 #include "console.hpp"
+#include "summary.hpp"
 
 namespace fusde::cli {
 namespace {
@@ -117,29 +118,12 @@ void run_to_end(Trainer& trainer, const TrainCommand& command, const TeamPtr& te
   }
 }
 
-std::vector<std::string> scaling_notes(const Model& model) {
-  std::vector<std::string> notes;
-  for (const ChannelScaling& channel : model.channels) {
-    if (channel.scale == 0) {
-      notes.push_back(message(channel.name, " never changes, so samples repeat its value"));
-    } else if (channel.anchored && model.conditioning.context == 0) {
-      notes.push_back(message(channel.name, " is modelled by its ",
-                              channel.warp == Warp::kLog ? "ratio to" : "change since",
-                              " the start, and samples start at ", channel.start));
-    }
-  }
-  return notes;
-}
-
-std::vector<std::string> training_notes(const TrainStatus& status) {
-  std::vector<std::string> notes{
-      message("the model is the averaged generator of step ", status.best_step, " of ", status.steps)};
-  if (status.rollbacks > 0)
-    notes.push_back(
-        message("training diverged ", status.rollbacks, " times, and went back with half the learning rates"));
-  if (status.skipped_updates > 0)
-    notes.push_back(message(status.skipped_updates, " updates were skipped because their gradient was not finite"));
-  return notes;
+DataOptions data_options(const TrainCommand& command) try {
+  DataOptions options = command.data;
+  if (command.resume) options.table = reading_for(read_safetensors(command.out / kCheckpoint), options.table);
+  return options;
+} catch (const std::invalid_argument& error) {
+  throw FileError(message((command.out / kCheckpoint).string(), ": ", error.what()));
 }
 
 }  // namespace
@@ -149,7 +133,7 @@ void run(const TrainCommand& command) {
   const TeamPtr team = command.device.join_team();
   const DevicePtr device = command.device.open();
   if (leads(team)) check_folder(command);
-  const LoadedData loaded = load_paths(command.data);
+  const LoadedData loaded = load_paths(data_options(command));
   if (leads(team)) print_summary(std::cout, loaded);
   Trainer trainer(loaded.data, loaded.split, command.settings, device, team);
   if (command.resume) resume(trainer, command.out);
@@ -161,22 +145,22 @@ void run(const TrainCommand& command) {
   };
 
   prepare_folder(command, trainer);
-  add_notes(scaling_notes(trainer.model()));
+  print_description(std::cout, trainer.description());
   add_notes(trainer.notes());
-  if (loaded.split.validation.empty())
-    add_notes({"there are too few paths to hold any out, so the training paths also serve for validation"});
   std::cout << "Training on " << device->description()
             << (team != nullptr ? message(", in each of ", team->size(), " processes") : "") << std::endl;
   run_to_end(trainer, command, team);
-  add_notes(training_notes(trainer.status()));
+  const TrainStatus& status = trainer.status();
+  add_notes({message("the model is the averaged generator of step ", status.best_step, " of ", status.steps)});
+  add_notes(status.notes());
   std::cout << "Wrote " << (command.out / kModel).string() << " after " << duration_text(clock.seconds())
             << "; evaluating it" << std::endl;
 
   // A short run gets a short evaluation.
-  const Index learning_paths = std::min<Index>(512, trainer.status().steps);
-  report.assessment = evaluate(trainer.model(), loaded.data, loaded.split,
-                               {.seed = command.settings.seed, .held_out = true, .learning_paths = learning_paths});
-  report.training = &trainer.status();
+  const Index learning_paths = std::min<Index>(512, status.steps);
+  report.assessment = evaluate_after_training(trainer.model(), loaded.data, loaded.split,
+                                              {.seed = command.settings.seed, .learning_paths = learning_paths});
+  report.training = &status;
   write_file(command.out / kMetrics, metrics_json(report));
   write_file(command.out / kReport, html_report(report));
   print_metrics(std::cout, report.assessment);

@@ -16,9 +16,10 @@ fusde_add_executable(fusde_tests
   core/core_test.cpp kernels/numerics_test.cpp autodiff/autodiff_test.cpp autodiff/team_test.cpp
   sde/closed_form_test.cpp sde/fused_test.cpp sde/gradient_modes_test.cpp sde/jumps_test.cpp sde/levy_area_test.cpp
   sde/noise_test.cpp sde/parity_test.cpp sde/programs_test.cpp sde/solvers_test.cpp gan/data/data_test.cpp
-  gan/evaluation/evaluation_test.cpp gan/losses/latent_test.cpp gan/model/gpu_sampler_test.cpp
-  gan/model/model_file_test.cpp gan/model/sampler_test.cpp gan/training/calibration_test.cpp
-  gan/training/forecast_test.cpp gan/training/training_test.cpp)
+  gan/data/description_test.cpp gan/evaluation/evaluation_test.cpp gan/evaluation/verdict_test.cpp
+  gan/losses/latent_test.cpp gan/model/gpu_sampler_test.cpp gan/model/model_file_test.cpp gan/model/sampler_test.cpp
+  gan/model/valid_samples_test.cpp gan/training/calibration_test.cpp gan/training/forecast_test.cpp
+  gan/training/training_test.cpp)
 # Kernels that the emulation compiles call back into it.
 set_target_properties(fusde_tests PROPERTIES ENABLE_EXPORTS ON)
 # The tests only drive the library, so optimising them would just slow the build.

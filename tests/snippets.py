@@ -65,9 +65,10 @@ def as_program(block):
     body = re.sub(r"^#include.*\n", "", block, flags=re.M).strip()
     if body.startswith("{"):
         body = f"const SolverTraits rows[] = {{{body}}};"
-    if body.startswith("struct"):
-        return f"{includes}{PRELUDE}{body}\nint main() {{}}\n"
-    return includes + body if "int main" in body else f"{includes}{PRELUDE}int main() {{\n{body}\n}}\n"
+    if "int main" in body:
+        return includes + body
+    types, end, statements = body.partition("\n};") if body.startswith("struct") else ("", "", body)
+    return f"{includes}{PRELUDE}{types}{end}\nint main() {{\n{statements}\n}}\n"
 
 
 def build_programs(prefix):

@@ -13,7 +13,7 @@
 
 #include <fusde/core/error.hpp>
 
-#include "text.hpp"
+#include <fusde/gan/table/text.hpp>
 
 namespace fusde::cli {
 namespace {

@@ -8,9 +8,8 @@
 
 #include <fusde/core/error.hpp>
 
+#include <fusde/gan/table/text.hpp>
 #include "table/csv_rows.hpp"
-#include "table/dates.hpp"
-#include "text.hpp"
 
 namespace fusde::cli {
 namespace {
@@ -141,25 +140,6 @@ bool splits_decimal_commas(const std::vector<Row>& rows) {
 }
 
 }  // namespace
-
-CellKind kind_of(std::string_view cell) {
-  if (is_gap(cell)) return CellKind::kGap;
-  if (is_number(cell)) return CellKind::kNumber;
-  if (is_date(cell)) return CellKind::kDate;
-  return parse_time_of_day(cell) ? CellKind::kTimeOfDay : CellKind::kText;
-}
-
-std::optional<std::size_t> Layout::find(std::string_view name) const {
-  std::vector<std::size_t> exact;
-  std::vector<std::size_t> loose;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (names[i] == trimmed(name)) exact.push_back(i);
-    if (lowercase(names[i]) == lowercase(trimmed(name))) loose.push_back(i);
-  }
-  const std::vector<std::size_t>& found = exact.empty() ? loose : exact;
-  require(found.size() <= 1, found.size(), " columns are named '", name, "'");
-  return found.empty() ? std::nullopt : std::optional(found.front());
-}
 
 Layout find_layout(std::string_view opening, std::optional<char> separator, const std::vector<std::string>& wanted) {
   Layout layout{.separator = separator ? *separator : guess_separator(opening)};

@@ -5,15 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include <fusde/core/array.hpp>
-
-#include "table/numbers.hpp"
+#include <fusde/gan/table/numbers.hpp>
+#include <fusde/gan/table/table.hpp>
 
 namespace fusde::cli {
-
-enum class CellKind { kGap, kNumber, kDate, kTimeOfDay, kText };
-
-CellKind kind_of(std::string_view cell);
 
 /// What the opening of a file shows about the rest.
 struct Layout {
@@ -23,9 +18,6 @@ struct Layout {
   std::vector<std::string> names;
   std::vector<CellKind> kinds;  ///< Of most of each column's cells that are not gaps.
   DecimalEvidence decimals;
-
-  /// Whatever the name's case or padding.
-  std::optional<std::size_t> find(std::string_view name) const;
 };
 
 /// `wanted` are column names that the user gave, which tell the header from other rows of text.

@@ -1,4 +1,8 @@
 fusde_add_library(data
-  src/conditioning.cpp src/cut_records.cpp src/dataset.cpp src/network_data.cpp src/records.cpp src/scaling.cpp
-  src/series.cpp src/simulate.cpp)
+  src/bands.cpp src/channel.cpp src/conditioning.cpp src/cut_records.cpp src/dataset.cpp src/describe/describe.cpp
+  src/describe/law.cpp src/describe/outliers.cpp src/describe/overrules.cpp src/describe/relations.cpp
+  src/describe/scaling.cpp src/describe/support.cpp src/description.cpp src/description_json.cpp src/encoded_paths.cpp
+  src/records.cpp src/rules.cpp src/sentinels.cpp src/series.cpp src/simulate.cpp src/smoothing.cpp src/steps.cpp
+  src/table/channel_columns.cpp src/table/dates.cpp src/table/numbers.cpp src/table/precedent.cpp src/table/reader.cpp
+  src/table/row_series.cpp src/table/table.cpp src/table/time_columns.cpp)
 target_link_libraries(fusde_data PUBLIC fusde::sde PRIVATE ${json})

@@ -10,11 +10,38 @@ from fusde import _core
 
 
 def _as_frame(source: Any) -> Any:
-    """A pandas DataFrame, or None if the source is not from pandas."""
+    """A pandas DataFrame, or None if the source is not a table."""
+    if hasattr(source, "to_pandas"):
+        try:
+            source = source.to_pandas()
+        except ImportError as error:
+            raise TypeError(
+                f"a {type(source).__name__} is read through its to_pandas(), which failed: {error}"
+            ) from None
     pandas = sys.modules.get("pandas")
-    if pandas is None or not isinstance(source, (pandas.DataFrame, pandas.Series)):
-        return None
-    return source.to_frame() if source.ndim == 1 else source
+    if pandas is not None and isinstance(source, (pandas.DataFrame, pandas.Series)):
+        return source.to_frame() if source.ndim == 1 else source
+    if hasattr(source, "columns") or hasattr(source, "__arrow_c_stream__"):
+        raise TypeError(f"convert this {type(source).__name__} to a pandas DataFrame")
+    return None
+
+
+def _floats(source: Any) -> Any:
+    array = np.ma.asarray(source)
+    if array.dtype.kind in "mM":
+        raise TypeError("an array of dates or durations cannot be a channel; give a DataFrame")
+    return np.ascontiguousarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
+
+
+def _padded(paths: Sequence[Any]) -> Any:
+    """Paths of different lengths, with NaN after the end of each."""
+    arrays = [_floats(path) for path in paths]
+    if len({array.shape[1:] for array in arrays}) > 1:
+        raise ValueError("the paths must all have the same number of channels")
+    padded = np.full((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), np.nan)
+    for row, array in zip(padded, arrays, strict=True):
+        row[: len(array)] = array
+    return padded
 
 
 def _as_array(source: Any) -> Any:
@@ -23,11 +50,25 @@ def _as_array(source: Any) -> Any:
         return np.ma.filled(source, np.nan) if isinstance(source, np.ndarray) else source
     if isinstance(source, str) or hasattr(source, "__fspath__"):
         raise TypeError("give an array or a DataFrame; the fusde command reads files")
-    return np.ma.filled(np.ma.asarray(source, dtype=np.float64), np.nan)
+    if isinstance(source, (list, tuple)) and source and all(hasattr(path, "__len__") for path in source):
+        return _padded(source)
+    return _floats(source)
 
 
-def _names(given: Any) -> list[Any]:
-    return [] if given is None else [given] if isinstance(given, (str, int)) else list(given)
+def _names(given: Any) -> list[str]:
+    return [] if given is None else [str(given)] if isinstance(given, (str, int)) else [str(name) for name in given]
+
+
+def _time_text(time: Any) -> str:
+    if hasattr(time, "total_seconds"):
+        return str(time.total_seconds())
+    return str(getattr(time, "start_time", time))
+
+
+def _add_frame(reader: _core.Reader, frame: Any) -> None:
+    from fusde import _frames
+
+    _frames.add_frame(reader, frame)
 
 
 def prepare(
@@ -41,9 +82,11 @@ def prepare(
     label: Any = None,
     id: str | None = None,
     condition: str | Sequence[str] | Mapping[str, Any] | None = None,
-    missing: float | Sequence[float] = (),
+    missing: float | Sequence[float] | None = None,
     clock: str = "auto",
+    date_order: str = "auto",
     split_at: Any = None,
+    like: _core.Model | None = None,
 ) -> _core.Data:
     """Cuts data into paths and splits them, as the fusde command does with the options of the same names.
 
@@ -51,46 +94,76 @@ def prepare(
     - an array [paths, points, channels] or [paths, points]; or with `window`, a long series [rows, channels] or [rows].
       `channels` names the channels, `time` gives each point's time, `label` each path's label, and `condition` maps
       names to a number for each path.
-    - a pandas DataFrame or Series. Those four options and `id` name its columns. A column or an index of dates is
-      taken as the time; `time=False` keeps the rows' order.
+    - a list of paths of different lengths, with the same options.
+    - a pandas DataFrame or Series, or a table with `to_pandas`, such as Arrow's. Those four options and `id` name its
+      columns. An evident time is found among the columns and the index; `time=False` keeps the rows' order.
+
+    Evident sentinels such as -999 become gaps, unless `missing` lists others or is empty. With `like`, what the options
+    leave open is read as that model's training data was.
     """
     frame = _as_frame(source)
-    per_path = condition if isinstance(condition, Mapping) else {}
-    columns = [] if per_path else _names(condition)
-    notes: list[str] = []
-    if frame is not None:
-        from fusde import _frames
-
-        records = _frames.records(frame, _names(channels), time, label, id, columns, notes)
-        split_at = None if split_at is None else _frames.moment(split_at)
-    else:
-        if id is not None:
-            raise TypeError("an array has no column of ids")
-        records = _core.Records.from_array(
-            _as_array(source),
-            window is not None,
-            None if channels is None else [str(name) for name in _names(channels)],
-            None if time is None or time is False else np.asarray(time, dtype=np.float64),
-            None if label is None else [str(name) for name in np.asarray(label).ravel()],
-        )
-    data = records.cut(
-        window, stride, context, list(map(str, columns)), clock, np.ravel(missing).tolist(), split_at, notes
+    is_table = frame is not None
+    if id is not None and not is_table:
+        raise TypeError("an array has no column of ids")
+    per_path = dict(condition) if isinstance(condition, Mapping) else {}
+    reader = _core.Reader(
+        channels=_names(channels) if is_table else [],
+        time=[] if not is_table else ["none"] if time is False else _names(time),
+        labels=_names(label) if is_table else [],
+        id=None if id is None else str(id),
+        conditions=[] if per_path else _names(condition),
+        window=window,
+        stride=stride,
+        context=context,
+        clock=clock,
+        missing=None if missing is None else np.ravel(missing).tolist(),
+        date_order=date_order,
+        split_at=None if split_at is None else _time_text(split_at),
+        like=like,
+        conditions_apart=bool(per_path),
     )
-    if per_path:
-        data._set_conditions(
-            list(per_path), np.column_stack([np.asarray(x, dtype=np.float64) for x in per_path.values()])
+    if is_table:
+        _add_frame(reader, frame)
+    else:
+        reader.add_array(
+            _as_array(source),
+            _names(channels),
+            [] if time is None or time is False else np.asarray(time, dtype=np.float64).ravel().tolist(),
+            [] if label is None else _names(np.asarray(label).ravel()),
         )
+    data = reader.cut()
+    if per_path:
+        names = _names(per_path) if like is None else like.conditions
+        data._set_conditions(names, np.column_stack([_floats(x) for x in in_order(per_path, names)]))
     return data
 
 
-def history_values(history: Any, channels: list[str]) -> Any:
-    """[points, channels], oldest first."""
+def in_order(conditions: Any, names: list[str]) -> Any:
+    """Matches a dict or a pandas Series to the names. Anything else is taken to be in their order already."""
+    if not hasattr(conditions, "keys"):
+        return conditions
+    given = {str(key): value for key, value in conditions.items()}
+    if list(given) == _names(range(len(given))) and set(given) != set(names):
+        return list(given.values())  # a Series with no names
+    loose = {key.strip().lower(): value for key, value in given.items()}
+    if len(given) != len(names) or any(name.strip().lower() not in loose for name in names):
+        raise ValueError(f"the model's conditions are {', '.join(names) or 'none'}, not {', '.join(given)}")
+    return [given[name] if name in given else loose[name.strip().lower()] for name in names]
+
+
+def label_text(label: Any) -> str:
+    """A tuple has a text for each of the columns of labels."""
+    if not isinstance(label, (list, tuple)):
+        return str(label)
+    return ",".join(str(text).replace(",", ";") if len(label) > 1 else str(text) for text in label)
+
+
+def add_history(reader: _core.Reader, history: Any, channels: int) -> None:
     frame = _as_frame(history)
     if frame is not None:
-        from fusde import _frames
-
-        return _frames.in_time_order(frame, channels)
-    values = np.ascontiguousarray(np.ma.filled(np.ma.asarray(history, dtype=np.float64), np.nan))
-    if values.shape[1:] != (len(channels),) and not (values.ndim == 1 and len(channels) == 1):
-        raise ValueError(f"a history must have the shape [points, {len(channels)}], not {list(values.shape)}")
-    return values
+        _add_frame(reader, frame)
+        return
+    values = _floats(history)
+    if values.shape[1:] != (channels,) and not (values.ndim == 1 and channels == 1):
+        raise ValueError(f"a history must have the shape [points, {channels}], not {list(values.shape)}")
+    reader.add_array(values, [], [], [])

@@ -2,6 +2,11 @@ import sys
 import time
 
 
+def show_rules(rules: dict[str, str]) -> None:
+    for channel, words in rules.items():
+        print(f"fusde: samples of {channel} will be {words}", file=sys.stderr)
+
+
 class ProgressLine:
     """One line on standard error: rewritten in place on a terminal or in a notebook, and now and then in a log."""
 

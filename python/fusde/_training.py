@@ -5,7 +5,7 @@ from typing import Any
 from fusde import _core
 from fusde._data import prepare
 
-_DATA_OPTIONS = set(inspect.signature(prepare).parameters) - {"source"}
+_DATA_OPTIONS = set(inspect.signature(prepare).parameters) - {"source", "like"}
 
 
 def _prepared(data: Any, options: dict[str, Any], progress: bool) -> _core.Data:
@@ -32,10 +32,12 @@ def train(
     """Learns a model, with the same defaults and result as `fusde train`.
 
     `data` is anything that `prepare` takes, or its result. `options` are those of `prepare`, such as `window`, and the
-    settings that `fusde train --help` lists, with underscores for hyphens: `seed`, `steps`, `loss`, `jumps`, ...
+    settings that `fusde train --help` lists, with underscores for hyphens: `seed`, `steps`, `loss`, `rule`, ...
     With `comm`, an mpi4py communicator, every process makes the same call and they share out each batch.
     """
     progress = progress and (comm is None or comm.rank == 0)
+    if isinstance(options.get("rule"), str):
+        options["rule"] = [options["rule"]]
     cutting = {name: options.pop(name) for name in _DATA_OPTIONS & options.keys()}
     return _core.train(_prepared(data, cutting, progress), preset, options, device, threads, progress, comm)
 
@@ -54,10 +56,11 @@ def evaluate(
 ) -> _core.Report:
     """Compares a model, or an array of any tool's samples, with data, as `fusde evaluate` does.
 
-    `data` and `options` are as for `prepare`. `held_out` uses the test paths alone. `learning_paths` is the most paths
-    for the classifier, the predictor and the MMD, which 0 skips. `predict` is the share of a path to be predicted.
+    `data` and `options` are as for `prepare`, and a model supplies the options that it was trained with. `held_out`
+    uses the test paths alone. `learning_paths` is the most paths for the classifier, the predictor and the MMD, which 0
+    skips. `predict` is the share of a path to be predicted.
     """
     if isinstance(subject, _core.Model) and not isinstance(data, _core.Data):
-        options = {"context": subject.context, "condition": subject.conditions} | options
+        options = {"like": subject} | options
     prepared = _prepared(data, options, progress)
     return _core.evaluate(subject, prepared, seed, held_out, learning_paths, predict, device, progress)

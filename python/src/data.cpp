@@ -1,62 +1,64 @@
-#include <fusde/gan/records.hpp>
+#include <nanobind/stl/tuple.h>
+
+#include <fusde/gan/later_tables.hpp>
 #include <fusde/gan/simulate.hpp>
 #include <fusde/kernels/devices.hpp>
 
 #include "arrays.hpp"
+#include "sampling.hpp"
 
 namespace fusde::python {
 namespace {
 
 using Strings = std::vector<std::string>;
-using Codes = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Groups = std::optional<std::pair<Strings, Codes>>;
+// A column's name, the kind of its dtype, and whether it is part of the index.
+using ColumnOutline = std::tuple<std::string, std::string, bool>;
 
-RowGroups row_groups(const Groups& groups) {
-  if (!groups) return {};
-  return {groups->first, {groups->second.data(), groups->second.data() + groups->second.size()}};
+// In CellKind's order. What a column of text holds is not known until its cells are seen.
+constexpr std::array<std::string_view, 4> kDtypeKinds{"text", "number", "date", "duration"};
+
+void make_reader(TableReader* self, Strings channels, Strings time, Strings labels, std::optional<std::string> id,
+                 Strings conditions, std::optional<Index> window, std::optional<Index> stride, Index context,
+                 std::string_view clock, std::optional<std::vector<double>> missing, std::string_view date_order,
+                 std::optional<std::string> split_at, const Model* like, bool conditions_apart) {
+  std::optional<Precedent> precedent;
+  if (like != nullptr) precedent = precedent_of(*like);
+  if (precedent && conditions_apart) precedent->conditions.clear();
+  new (self)
+      TableReader({std::move(channels), std::move(time), std::move(labels), std::move(id), std::move(conditions),
+                   window, stride, context, parse_name<RowClock>("clock", kRowClockNames, clock), std::move(missing),
+                   parse_name<DateOrder>("date order", kDateOrderNames, date_order), std::move(split_at)},
+                  std::move(precedent));
 }
 
-Records table_records(Strings names, const std::vector<HostDoubles>& columns, const std::optional<HostDoubles>& times,
-                      const Groups& labels, const Groups& ids) {
-  std::vector<std::vector<double>> copies;
-  for (const HostDoubles& column : columns) copies.push_back(doubles(column));
-  Records records{.channels = std::move(names), .are_paths = ids.has_value()};
-  records.add_table("the table", copies, times ? doubles(*times) : std::vector<double>(), row_groups(labels),
-                    row_groups(ids));
-  return records;
-}
-
-Records array_records(const AnyArray& array, bool long_series, const std::optional<Strings>& names,
-                      const std::optional<HostDoubles>& times, const std::optional<Strings>& labels) {
-  Records records;
-  records.add_array(borrow(array).to_array(), long_series);
-  require(!names || names->size() == records.channels.size(), "there are ", records.channels.size(),
-          " channels to name");
-  require(!labels || (labels->size() == records.records.size() && std::ranges::count(*labels, "") == 0), "each of the ",
-          records.records.size(), " paths needs a label that is not empty");
-  require(!times || times->size() * records.channels.size() == records.records.front().values.size(),
-          "there must be one time for each point");
-  records.channels = names.value_or(records.channels);
-  for (std::size_t i = 0; i < records.records.size(); ++i) {
-    records.records[i].source = "the array";
-    records.records[i].id = std::to_string(i);
-    if (labels) records.records[i].label = (*labels)[i];
-    if (times) records.records[i].times = doubles(*times);
+// `cells(column, as_text)` converts a column, and is called only for those that are needed.
+void add_table(TableReader& reader, const std::vector<ColumnOutline>& outline, Index rows, const nb::callable& cells) {
+  Table table{.rows = rows};
+  for (const auto& [name, kind, is_index] : outline)
+    table.columns.push_back({name, parse_name<CellKind>("kind", kDtypeKinds, kind), is_index});
+  const std::vector<ColumnNeed> needs = reader.needs(table);
+  for (std::size_t i = 0; i < needs.size(); ++i) {
+    if (needs[i] == ColumnNeed::kNothing) continue;
+    Column& column = table.columns[i];
+    if (needs[i] == ColumnNeed::kText || column.kind == CellKind::kGap) {
+      const auto text = nb::cast<nb::bytes>(cells(i, true));
+      column.text.assign(text.c_str(), text.size());
+    } else {
+      column.values = doubles(nb::cast<HostDoubles>(cells(i, false)));
+    }
   }
-  return records;
+  const nb::gil_scoped_release released;
+  reader.add(std::move(table));
 }
 
-LoadedData cut(Records& records, std::optional<Index> window, std::optional<Index> stride, Index context,
-               Strings conditions, std::string_view clock, const std::vector<double>& missing,
-               std::optional<double> split_at, const Strings& notes) {
-  const CutOptions options{window, stride, context, std::move(conditions),
-                           parse_name<RowClock>("clock", kRowClockNames, clock)};
-  require(!records.records.empty(), "the data has no rows");
-  Records taken = std::exchange(records, {});
-  taken.notes = notes;
+void add_array(TableReader& reader, const AnyArray& array, Strings channels, std::vector<double> times,
+               Strings labels) {
+  reader.add(borrow(array).to_array(), {std::move(channels), std::move(times), std::move(labels)});
+}
+
+LoadedData cut(TableReader& reader) {
   const nb::gil_scoped_release released;
-  taken.tidy(missing);
-  LoadedData loaded = cut_records(std::move(taken), options, split_at);
+  LoadedData loaded = std::exchange(reader, TableReader({})).paths();
   loaded.require_paths();
   return loaded;
 }
@@ -65,6 +67,7 @@ void set_conditions(LoadedData& loaded, Strings names, const HostDoubles& values
   loaded.data.condition_names = std::move(names);
   loaded.data.conditions = doubles(values);
   loaded.data.check();
+  loaded.note_unknown_conditions();
 }
 
 }  // namespace
@@ -85,21 +88,18 @@ void bind_data(nb::module_& module) {
             return std::vector{self.split.train, self.split.validation, self.split.test};
           },
           "The indices of the training, validation and test paths.")
-      .def_ro("notes", &LoadedData::notes, "What was reordered or left out.")
+      .def_ro("notes", &LoadedData::notes, "What was guessed, reordered or left out.")
+      .def_prop_ro(
+          "rules", [](const LoadedData& self) { return rules_in_words(describe(self.data, self.split)); },
+          "For each channel, what samples would keep to by default.")
       .def("_set_conditions", set_conditions);
-  nb::class_<Records>(module, "Records", "Rows on their way to being cut into paths.")
-      .def_static("from_table", table_records, "names"_a, "columns"_a, "times"_a.none(), "labels"_a.none(),
-                  "ids"_a.none())
-      .def_static("from_array", array_records, "array"_a, "long_series"_a, "names"_a.none(), "times"_a.none(),
-                  "labels"_a.none())
-      .def("cut", cut, "window"_a.none(), "stride"_a.none(), "context"_a, "conditions"_a, "clock"_a, "missing"_a,
-           "split_at"_a.none(), "notes"_a)
-      .def("series", [](Records& self) {
-        self.tidy({});
-        require(self.records.size() == 1, "the table has no rows");
-        const std::vector<double>& values = self.records.front().values;
-        return array_of(Tensor(Array({std::ssize(values)}, values), cpu_device()));
-      });
+  nb::class_<TableReader>(module, "Reader", "Rows on their way to being cut into paths.")
+      .def("__init__", make_reader, "channels"_a, "time"_a, "labels"_a, "id"_a.none(), "conditions"_a,
+           "window"_a.none(), "stride"_a.none(), "context"_a, "clock"_a, "missing"_a.none(), "date_order"_a,
+           "split_at"_a.none(), "like"_a.none(), "conditions_apart"_a)
+      .def("add_table", add_table, "outline"_a, "rows"_a, "cells"_a)
+      .def("add_array", add_array, "array"_a, "channels"_a, "times"_a, "labels"_a)
+      .def("cut", cut);
   module.def(
       "simulate",
       [](std::string_view process, Index paths, Index points, Seed seed) {

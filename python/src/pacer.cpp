@@ -2,6 +2,13 @@
 
 namespace fusde::python {
 
+void warn(const std::vector<std::string>& notes) {
+  const nb::gil_scoped_acquire held;
+  for (const std::string& note : notes) {
+    if (PyErr_WarnEx(PyExc_UserWarning, note.c_str(), 2) != 0) throw nb::python_error();
+  }
+}
+
 Pacer::Pacer(bool show) : show_(show), released_(std::in_place) {}
 
 // The line ends itself when it is dropped, which needs the GIL.

@@ -7,6 +7,9 @@
 
 namespace fusde::python {
 
+/// As UserWarnings. It takes the GIL.
+void warn(const std::vector<std::string>& notes);
+
 /// Releases the GIL while it lives. Now and then `tick` takes it back, to let Ctrl-C through and to show progress.
 class Pacer {
  public:

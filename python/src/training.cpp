@@ -5,6 +5,7 @@
 
 #include "arrays.hpp"
 #include "pacer.hpp"
+#include "sampling.hpp"
 
 namespace fusde::python {
 namespace {
@@ -64,14 +65,16 @@ Model train_model(const LoadedData& loaded, const std::optional<std::string>& pr
   const TeamPtr team = communicator.is_none() ? nullptr : std::make_shared<CommunicatorTeam>(communicator);
   Pacer pacer(progress);
   Trainer trainer(loaded.data, loaded.split, settings, device, team);
-  for (const std::string& note : trainer.notes()) {
+  if (progress) {
     const nb::gil_scoped_acquire held;
-    if (PyErr_WarnEx(PyExc_UserWarning, note.c_str(), 2) != 0) throw nb::python_error();
+    nb::module_::import_("fusde._progress").attr("show_rules")(rules_in_words(trainer.description()));
   }
+  warn(trainer.notes());
   for (const TrainStatus& status = trainer.status(); !status.done();) {
     trainer.step();
     pacer.tick("training", status.step, status.steps);
   }
+  warn(trainer.status().notes());
   return trainer.model();
 }
 
@@ -96,6 +99,7 @@ void bind_report(nb::module_& module) {
   nb::class_<Metric>(module, "Metric", "One statistic of the generated paths, beside the same for real ones.")
       .def_ro("name", &Metric::name)
       .def_ro("channel", &Metric::channel, "Empty if it covers them all.")
+      .def_ro("detail", &Metric::detail, "The rule of `invalid_samples`, or the label of a metric that is for one.")
       .def_ro("value", &Metric::value)
       .def_ro("real", &Metric::real)
       .def_ro("low", &Metric::low, "With `high`, where chance alone could put a right model's value.")
@@ -108,6 +112,9 @@ void bind_report(nb::module_& module) {
   nb::class_<Report>(module, "Report", "What `evaluate` found. Print it for a table.")
       .def_prop_ro("verdict", [](const Report& self) { return name_of(kVerdictNames, self.assessment.verdict); })
       .def_prop_ro("summary", [](const Report& self) { return self.assessment.summary; })
+      .def_prop_ro(
+          "findings", [](const Report& self) { return self.assessment.findings; },
+          "At most five sentences, worst first.")
       .def_prop_ro("metrics", [](const Report& self) { return self.assessment.metrics; })
       .def(
           "metric", [](const Report& self, std::string_view name) { return self.assessment.metric(name); }, "name"_a,

@@ -43,6 +43,10 @@ std::vector<Op> every_op() {
       unary("expm1", expm1),
       unary("log1p", log1p, -0.7),
       unary("sin", sin),
+      unary("interpolate",
+            [](const Var& x) {
+              return interpolate(x, {-1, 0, 0, 0.5, 1}, {3, 1, 2, 2, 4});
+            }),
       unary("cos", cos),
       unary("atan", atan),
       unary("erf", erf),

@@ -10,16 +10,20 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 #include <fusde/core/npy.hpp>
 #include <fusde/core/philox.hpp>
 #include <fusde/core/safetensors.hpp>
+#include <fusde/kernels/devices.hpp>
 
 #include "support/checks.hpp"
+#include "support/models.hpp"
 
 #ifndef FUSDE_MPIEXEC
 #define FUSDE_MPIEXEC ""
 #endif
+#define FUSDE_PANEL_CHANNELS "price,high,rain,sky,weight,twin,total"
 
 namespace fusde {
 namespace {
@@ -27,7 +31,7 @@ namespace {
 using namespace std::chrono_literals;
 
 struct Outcome {
-  int status;
+  int status;  // or minus the signal that ended it
   std::string out;
   std::string errors;
   long peak_kib;
@@ -68,8 +72,8 @@ class Cli : public testing::Test {
     int status = 0;
     rusage usage{};
     wait4(child, &status, 0, &usage);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, file_content(logs_ / "out"), file_content(logs_ / "errors"),
-            usage.ru_maxrss};
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), file_content(logs_ / "out"),
+            file_content(logs_ / "errors"), usage.ru_maxrss};
   }
 
   Outcome succeed(const std::string& arguments) const {
@@ -89,6 +93,17 @@ class Cli : public testing::Test {
 
   void await(const std::string& name) const {
     for (int i = 0; i < 30'000 && !std::filesystem::exists(scratch / name); ++i) std::this_thread::sleep_for(1ms);
+  }
+
+  // Resumes, in the folder "run", a checkpoint under formats/. `data` begins with the name of its table there.
+  void resume_saved(const std::string& checkpoint, const std::string& data) const {
+    namespace fs = std::filesystem;
+    fs::create_directory(scratch / "run");
+    fs::copy(fixture("formats") / (checkpoint + ".safetensors"), scratch / "run/checkpoint.safetensors",
+             fs::copy_options::overwrite_existing);
+    fs::copy(fixture("formats") / data.substr(0, data.find(' ')), scratch / "");
+    scratch.write("settings.toml", read_safetensors(scratch / "run/checkpoint.safetensors").metadata.at("settings"));
+    succeed("train " + data + " --config settings.toml --device cpu --out run --resume");
   }
 
   std::string content(const std::string& name) const { return file_content(scratch / name); }
@@ -158,7 +173,12 @@ TEST_F(Cli, ContinuesAHistoryWhicheverWayItsRowsRun) {
                 .out.find("forecast_coverage_90"),
             std::string::npos);
   expect_refusal(sample + "--out c.npy", "--history FILE");
-  expect_refusal("sample run/model.safetensors --paths 5 --history latest.csv --out c.npy", "1 conditions (Rate)");
+  succeed("sample run/model.safetensors --paths 5 --history latest.csv --out c.npy");
+  succeed(message("sample run/model.safetensors --paths 5 --history latest.csv --out d.npy --condition ",
+                  rows[0].substr(rows[0].rfind(',') + 1)));
+  EXPECT_EQ(content("c.npy"), content("d.npy"));
+  expect_refusal("sample run/model.safetensors --paths 5 --history latest.csv --condition 1,2 --out e.npy",
+                 "1 conditions (Rate)");
 }
 
 TEST_F(Cli, TwoProcessesTrainSampleAndResumeAsOneDoes) {
@@ -219,19 +239,68 @@ TEST_F(Cli, SamplingMemoryDoesNotGrowWithThePaths) {
   EXPECT_LT(succeed("sample run/model.safetensors --device cpu --paths 1000000 --out x.npy").peak_kib, few + 10'000);
 }
 
-// The checkpoint is of a finished run, so later changes to training leave the expected paths alone.
-TEST_F(Cli, AVersion1CheckpointGivesItsModel) {
-  std::filesystem::create_directory(scratch / "run");
-  for (const auto& [from, to] :
-       {std::pair{"checkpoint-v1.safetensors", "run/checkpoint.safetensors"}, {"data.csv", "data.csv"}}) {
-    std::filesystem::copy(fixture("formats") / from, scratch / to);
+// These checkpoints are of finished runs, so later changes to training leave the expected paths alone.
+TEST_F(Cli, ACheckpointOfEachVersionGivesItsModel) {
+  for (const auto& [version, data, model] :
+       {std::tuple{"v1", "data.csv --label site --window 4", "v1"},
+        {"v2", "panel.csv --id id --label site,kind --condition age --channels " FUSDE_PANEL_CHANNELS, "v3"}}) {
+    resume_saved(message("checkpoint-", version), data);
+    succeed(message("sample run/model.safetensors --paths 16 --seed 7 --out paths.npy",
+                    model[1] == '3' ? " --start drawn" : ""));
+    EXPECT_LT(
+        relative_error(comparable(read_npy(scratch / "paths.npy").values<double>()),
+                       comparable(read_npy(fixture(message("formats/model-", model, "-seed-7.npy"))).values<double>())),
+        1e-5)
+        << version;
   }
-  scratch.write("settings.toml", read_safetensors(scratch / "run/checkpoint.safetensors").metadata.at("settings"));
-  succeed("train data.csv --label site --window 4 --config settings.toml --device cpu --out run --resume");
-  succeed("sample run/model.safetensors --paths 16 --seed 7 --out paths.npy");
-  EXPECT_LT(relative_error(read_npy(scratch / "paths.npy").values<double>(),
-                           read_npy(fixture("formats/model-v1-seed-7.npy")).values<double>()),
-            1e-5);
+}
+
+// 0.3.0 was stopped in the warm start of a forecaster. Its own run to the end gave the model that this one is held to.
+TEST_F(Cli, AnUnfinishedVersion1RunFinishesWell) {
+  resume_saved("checkpoint-v1-unfinished", "long.csv --label site --window 4 --context 2 --condition rate");
+  const Model resumed = Model::load(scratch / "run/model.safetensors", cpu_device());
+  const Model expected = Model::load(fixture("formats/model-v2-of-unfinished.safetensors"), cpu_device());
+  for (const Index i : {0, 1}) EXPECT_NEAR(resumed.channels[i].scale / expected.channels[i].scale, 1, 1e-9);
+  EXPECT_LT(relative_error(resumed.conditioning.gains, expected.conditioning.gains), 1e-9);
+  const SampleOptions options{.label = "north", .history = {100, 2, 101, 3}, .conditions = {0.5}};
+  const auto moves = [&](const Model& model) {
+    return difference(Tensor(model.sample({0, 2000}, options), cpu_device()), 1);
+  };
+  EXPECT_LT(relative_error(moves(resumed), moves(expected)), 0.1);
+  // The checkpoint that it wrote holds the old description.
+  succeed(
+      "train long.csv --label site --window 4 --context 2 --condition rate --config settings.toml --device cpu --out "
+      "run --resume");
+}
+
+TEST_F(Cli, ACsvOfSamplesHasTextsConditionsAndEnds) {
+  std::filesystem::copy(fixture("formats/model-v3.safetensors"), scratch / "model.safetensors");
+  succeed("sample model.safetensors --paths 200 --label kind=a --out x.csv");
+  const std::string text = content("x.csv");
+  EXPECT_TRUE(text.starts_with("path,time,site,kind,age," FUSDE_PANEL_CHANNELS "\n")) << text.substr(0, 200);
+  EXPECT_NE(text.find(",sun,"), std::string::npos);
+  EXPECT_EQ(text.find(",b,"), std::string::npos);
+  EXPECT_EQ(text.find("nan"), std::string::npos);
+  EXPECT_LT(std::ranges::count(text, '\n'), 200 * 7);
+  EXPECT_NE(succeed("inspect model.safetensors").out.find("never below price"), std::string::npos);
+  succeed("sample model.safetensors --paths 2 --float64 --full-length --out x.npy");
+  EXPECT_TRUE(read_npy(scratch / "x.npy").dtype() == DType::kFloat64 && read_npy(scratch / "x.npy").all_finite());
+}
+
+TEST_F(Cli, AModelRemembersItsRulesAndHowItsTableWasRead) {
+  std::string table = "t,x\n";
+  for (Index row = 0; row < 1200; ++row)
+    table += message(row, ',', row % 50 == 7 ? -5 : uniform_draw(1, row) - 0.5, '\n');
+  scratch.write("table.csv", table);
+  succeed(
+      "train table.csv --window 4 --missing -5 --split-at 1000 --rule x:max=0.25 --rule x:step=0.25 --steps 5 --out "
+      "run");
+  succeed("train table.csv --window 4 --missing -5 --split-at 1000 --config run/settings.toml --out run --resume");
+  EXPECT_NE(succeed("inspect run/model.safetensors").out.find("at most 0.25; multiples of 0.25"), std::string::npos);
+  const nlohmann::json report = nlohmann::json::parse(
+      succeed("evaluate run/model.safetensors table.csv --held-out --learning-paths 0 --json").out);
+  EXPECT_EQ(report["real_paths"], 25);
+  EXPECT_NE(report["notes"].dump().find("never saw"), std::string::npos);
 }
 
 TEST_F(Cli, AKilledRunResumesBitForBit) {
@@ -251,7 +320,8 @@ TEST_F(Cli, AKilledRunResumesBitForBit) {
     child = start(train + "--out run --resume");
     std::this_thread::sleep_for(1ms * (20 + split_seed(1, round) % 80));
     kill(child, SIGKILL);
-    EXPECT_LE(finish(child).status, 0);
+    const int status = finish(child).status;
+    EXPECT_TRUE(status == -SIGKILL || status == 0) << status;
   }
   succeed(train + "--out run --resume");
   EXPECT_EQ(content("run/model.safetensors"), content("whole/model.safetensors"));

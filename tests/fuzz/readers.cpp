@@ -11,6 +11,7 @@
 #include <fusde/core/safetensors.hpp>
 
 #include "data_input.hpp"
+#include "summary.hpp"
 
 // A reader may refuse its input. Any other exception, and any sanitizer's finding, is a fault.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) try {
@@ -26,11 +27,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
     read_safetensors(path);
   } else {
     cli::DataOptions options{.files = {path}};
-    if (size % 2 == 0) options.window = 2;
-    if (size % 3 == 0) options.clock = RowClock::kTime;
-    if (size % 5 == 0) options.id = "site";
-    if (size % 7 == 0) options.context = 2;
-    cli::summary_json(cli::load_data(options));
+    if (size % 2 == 0) options.table.window = 2;
+    if (size % 3 == 0) options.table.clock = RowClock::kTime;
+    if (size % 5 == 0) options.table.id = "site";
+    if (size % 7 == 0) options.table.context = 2;
+    if (size % 11 == 0) options.table.channels = {"site", "x"};
+    if (size % 13 == 0) options.table.split_at = "2020";
+    const LoadedData loaded = cli::load_data(options);
+    cli::summary_json(loaded, describe(loaded.data, loaded.split));
   }
   return 0;
 } catch (const fusde::FileError&) {

@@ -87,7 +87,7 @@ def test_a_series_has_a_start_and_arrays_take_labels_and_conditions(table):
         paths, channels=["z"], time=[0, 1, 3, 7], label=np.arange(50) % 2, condition={"c": np.arange(50)}, **BRIEF
     )
     assert (model.channels, model.times, model.labels) == (["z"], [0, 1, 3, 7], ["0", "1"])
-    drawn = model.labels_of(20, seed=1)
+    drawn = model.labels_of(20, seed=1, condition=3)
     ones = (model.sample(20, seed=1, condition=3) == model.sample(20, seed=1, condition=3, label=1)).all((1, 2))
     assert ones.tolist() == [label == "1" for label in drawn]
 
@@ -99,13 +99,8 @@ def test_bad_input_is_named(table, tmp_path):
         (TypeError, "'seed' cannot be -1", lambda: fusde.train(paths, seed=-1)),
         (ValueError, "gan, mmd, elbo", lambda: fusde.train(paths, loss="l2")),
         (ValueError, "window", lambda: fusde.train(paths[0, :, 0])),
-        (ValueError, "no single column 'Close'", lambda: fusde.train(table, channels="Close", window=4)),
-        (
-            ValueError,
-            "dates as text",
-            lambda: fusde.train(table.assign(Date=table.Date.dt.strftime("%d/%m/%Y")), window=4),
-        ),
-        (fusde.FileError, "several series", lambda: fusde.train(table, window=4)),
+        (ValueError, "no column 'Close'", lambda: fusde.train(table, channels="Close", window=4)),
+        (ValueError, "several series", lambda: fusde.train(table, window=4)),
         (OSError, "absent", lambda: fusde.load(tmp_path / "absent")),
     ]:
         with pytest.raises(error, match=cause):
@@ -162,3 +157,29 @@ def test_a_unit_field_follows_the_path_and_float32_is_not_copied():
 def test_importing_fusde_imports_no_framework():
     script = "import sys, fusde; sys.exit(any(name in sys.modules for name in ('torch', 'pandas', 'jax')))"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_samples_keep_the_rules_that_are_found_and_given():
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame({"count": random.poisson(2, 2000), "level": random.normal(0, 1, 2000)})
+    model = fusde.train(frame, window=8, rule="level:max=0.5", **BRIEF)
+    assert "whole numbers" in model.rules["count"]
+    counts, levels = model.sample(2000).reshape(-1, 2).T
+    assert counts.min() == 0 and (counts == counts.round()).all() and counts.std() > 0.5
+    assert levels.max() <= 0.5 and levels.min() < -1
+
+
+def test_drawn_starts_cover_the_history_and_default_ones_are_its_end():
+    prices = np.exp(np.linspace(0, 4, 3000) + np.random.default_rng(2).normal(0, 0.01, 3000).cumsum())
+    model = fusde.train(prices, window=8, **BRIEF)
+    np.testing.assert_allclose(model.sample(50)[:, 0, 0], prices[-1], rtol=1e-6)
+    starts = model.sample(500, start="drawn")[:, 0, 0]
+    assert starts.min() < np.quantile(prices, 0.1) and starts.max() > np.quantile(prices, 0.6)
+
+
+def test_float64_carries_an_offset_that_float32_cannot():
+    model = fusde.train(1e9 + np.random.default_rng(3).normal(0, 1, 3000), window=8, **BRIEF)
+    samples = model.sample(500, float64=True)
+    assert samples.dtype == np.float64 and abs(samples.mean() - 1e9) < 2 and 0.2 < samples.std() < 5
+    with pytest.warns(UserWarning, match="float64"):
+        assert model.sample(5).dtype == np.float32

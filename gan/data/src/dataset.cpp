@@ -83,10 +83,31 @@ Dataset Dataset::futures() const {
   return result;
 }
 
-Dataset Dataset::thinned(Index count) const {
-  std::vector<Index> chosen(std::min(count, paths()));
-  for (Index i = 0; i < std::ssize(chosen); ++i) chosen[i] = i * paths() / std::ssize(chosen);
-  return subset(chosen);
+Dataset Dataset::thinned(Index count) const { return subset(evenly_spaced(paths(), count)); }
+
+std::vector<Index> evenly_spaced(Index count, Index most) {
+  std::vector<Index> chosen(std::min(count, most));
+  for (Index i = 0; i < std::ssize(chosen); ++i) chosen[i] = i * count / std::ssize(chosen);
+  return chosen;
+}
+
+std::vector<Index> evenly_spaced(std::span<const Index> paths, Index most) {
+  std::vector<Index> chosen = evenly_spaced(std::ssize(paths), most);
+  for (Index& path : chosen) path = paths[path];
+  return chosen;
+}
+
+double first_value(const Dataset& data, Index path, Index channel) {
+  Index point = 0;
+  while (point + 1 < data.points() && std::isnan(data.at(path, point, channel))) ++point;
+  return data.at(path, point, channel);
+}
+
+std::vector<double> label_shares(const Dataset& data, std::span<const Index> paths) {
+  std::vector<double> shares(data.label_names.size());
+  for (const Index path : shares.empty() ? paths.first(0) : paths) ++shares[data.labels[path]];
+  for (double& share : shares) share /= static_cast<double>(paths.size());
+  return shares;
 }
 
 bool Dataset::overlaps() const {
@@ -124,14 +145,29 @@ void Dataset::check() const {
   std::vector<bool> seen(channels.size());
   for (Index i = 0; i < std::ssize(values); ++i) {
     const Index channel = i % channel_count();
-    require(!(std::abs(values[i]) > 1e37), "channel '", channels[channel], "' is ", values[i], " at point ",
-            i / channel_count() % points(), " of path ", i / path_size(),
-            "; values must be within 1e37, or NaN for a gap");
+    if (std::abs(values[i]) > 1e37) {
+      const Index row = i / channel_count();
+      throw std::invalid_argument(message(
+          "channel '", channels[channel], "' is ", values[i], " at ",
+          offsets.empty() ? message("point ", row % points(), " of path ", row / points()) : message("row ", row),
+          "; values must be within 1e37, or NaN for a gap"));
+    }
     if (!std::isnan(values[i])) seen[channel] = true;
   }
   for (Index channel = 0; channel < channel_count(); ++channel) {
     require(seen[channel], "channel '", channels[channel], "' has no values, only gaps");
   }
+}
+
+std::vector<Index> untrained_labels(const Dataset& data, const Split& split) {
+  if (data.labels.empty()) return {};
+  std::vector<bool> trained(data.label_names.size());
+  for (const Index path : split.train) trained.at(data.labels[path]) = true;
+  std::vector<Index> untrained;
+  for (Index label = 0; label < std::ssize(trained); ++label) {
+    if (!trained[label]) untrained.push_back(label);
+  }
+  return untrained;
 }
 
 Split split_dataset(const Dataset& data) {
@@ -157,14 +193,16 @@ Split split_dataset(const Dataset& data) {
     part_of(split, series + series / 10).push_back(path);
   }
 
-  std::vector<bool> trained(data.label_names.size());
-  for (const Index path : split.train) {
-    if (!data.labels.empty()) trained[data.labels[path]] = true;
+  if (const std::vector<Index> rare = untrained_labels(data, split); !rare.empty()) {
+    const auto is_rare = [&](Index path) { return std::ranges::binary_search(rare, data.labels[path]); };
+    std::erase_if(split.validation, is_rare);
+    std::erase_if(split.test, is_rare);
+    for (Index path = 0; path < data.paths(); ++path) {
+      if (is_rare(path)) split.train.push_back(path);
+    }
+    std::ranges::sort(split.train);
   }
-  const bool all_labels_trained = std::ranges::all_of(data.labels, [&](Index label) { return trained[label]; });
-  if (all_labels_trained &&
-      std::min({split.train.size(), split.validation.size(), split.test.size()}) >= kFewestHeldOut)
-    return split;
+  if (std::min({split.train.size(), split.validation.size(), split.test.size()}) >= kFewestHeldOut) return split;
   split = {std::vector<Index>(data.paths())};
   std::iota(split.train.begin(), split.train.end(), 0);
   return split;

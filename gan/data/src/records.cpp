@@ -3,11 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <map>
 #include <numeric>
 
 #include <fusde/core/error.hpp>
+#include <fusde/gan/table/table.hpp>
+#include <fusde/gan/table/text.hpp>
 
 namespace fusde {
 namespace {
@@ -52,10 +53,10 @@ void put_in_time_order(Record& record, Index width, OrderCounts& counts) {
   const bool even_runs = distinct > 2 && std::ranges::any_of(rows_by_run, [&](const auto& entry) {
                            return entry.first > 1 && 10 * entry.second > 8 * std::ssize(times);
                          });
-  require<FileError>(!comes_round && !even_runs, record.source, ": ", repeats, " of ", times.size(),
-                     " rows repeat a time, as if the table held several series; name ",
-                     "the column that tells them apart with --id or --label, give all the time's columns with --time, "
-                     "or keep the file's order with --time none");
+  require<TableError>(!comes_round && !even_runs, record.source, ": ", repeats, " of ", times.size(),
+                      " rows repeat a time, as if the table held several series; name ",
+                      "the column that tells them apart with --id or --label, give all the time's columns with --time, "
+                      "or keep the file's order with --time none");
   counts.repeats += repeats;
 }
 
@@ -98,8 +99,8 @@ void Records::add_array(const Array& array, bool long_series, const std::vector<
   std::vector<std::string> names;
   std::vector<Index> columns;
   for (const std::string& name : chosen.empty() ? all.channels : chosen) {
-    const auto found =
-        std::ranges::find_if(all.channels, [&](const std::string& own) { return own == name || own == "x" + name; });
+    const auto found = std::ranges::find_if(
+        all.channels, [&](const std::string& own) { return same_name(own, name) || own == "x" + name; });
     if (found == all.channels.end())
       throw std::invalid_argument(message("there is no channel '", name, "'; the channels are ", join(all.channels)));
     columns.push_back(found - all.channels.begin());
@@ -122,34 +123,13 @@ void Records::add_array(const Array& array, bool long_series, const std::vector<
   }
 }
 
-void Records::add_table(const std::string& source, const std::vector<std::vector<double>>& columns,
-                        const std::vector<double>& times, const RowGroups& labels, const RowGroups& ids) {
-  const auto group_of = [](const RowGroups& groups, std::size_t row) {
-    return groups.names.empty() ? -1 : groups.of_row.at(row);
-  };
-  const auto name_of = [](const RowGroups& groups, Index group) {
-    return groups.names.empty() ? "" : groups.names.at(group);
-  };
-  std::map<std::pair<Index, Index>, std::size_t> places;
-  for (std::size_t row = 0; row < columns.at(0).size(); ++row) {
-    const std::pair key(group_of(labels, row), group_of(ids, row));
-    const auto [place, is_new] = places.try_emplace(key, records.size());
-    if (is_new) records.push_back({source, name_of(labels, key.first), name_of(ids, key.second)});
-    Record& record = records[place->second];
-    if (!times.empty()) record.times.push_back(times.at(row));
-    for (const std::vector<double>& column : columns) record.values.push_back(column.at(row));
-  }
+bool Records::timed() const {
+  return std::ranges::none_of(records, [](const Record& record) { return record.times.empty(); });
 }
 
-void Records::tidy(std::span<const double> missing) {
+void Records::tidy() {
   OrderCounts counts;
   for (Record& record : records) {
-    for (const double sentinel : missing) {
-      // The second test finds a sentinel that was stored as float32.
-      std::ranges::replace_if(
-          record.values, [&](double value) { return value == sentinel || value == static_cast<float>(sentinel); },
-          std::numeric_limits<double>::quiet_NaN());
-    }
     if (!record.times.empty()) put_in_time_order(record, std::ssize(channels), counts);
   }
   const Index joins = join_consecutive(records);

@@ -1,22 +1,37 @@
 // The numbers behind a report's figures.
 #include <algorithm>
+#include <map>
+#include <set>
 #include <utility>
 
 #include <fusde/core/error.hpp>
 
 #include <fusde/gan/running_moments.hpp>
-#include "comparison.hpp"
+#include "findings.hpp"
+#include "marginals.hpp"
+#include "statistic.hpp"
 
 namespace fusde {
 namespace {
 
+// These keep a report legible, and its file near a megabyte.
 constexpr Index kMaxChartedChannels = 12;
 constexpr Index kMaxChartPoints = 128;
 constexpr Index kShownPaths = 10;
 constexpr Index kBins = 30;
 constexpr Index kMaxLag = 24;
+constexpr Index kFewestFeatured = 3;  // one row
 
 using Source = Curve::Source;
+
+std::vector<double> sorted_values(const Dataset& data, Index point, Index channel) {
+  std::vector<double> values;
+  for (Index path = 0; path < data.paths(); ++path) {
+    if (!std::isnan(data.at(path, point, channel))) values.push_back(data.at(path, point, channel));
+  }
+  std::ranges::sort(values);
+  return values;
+}
 
 double quantile(const std::vector<double>& sorted, double level) {
   return sorted.empty() ? NAN : sorted[std::llround(level * static_cast<double>(sorted.size() - 1))];
@@ -26,27 +41,32 @@ class ChannelCharts {
  public:
   ChannelCharts(const Comparison& comparison, Index channel, std::vector<Chart>& charts)
       : comparison_(comparison), channel_(channel), charts_(charts) {
-    const Index total = comparison.real.points();
+    const Index total = comparison.real.data().points();
     const Index count = std::min(total, kMaxChartPoints);
     for (Index i = 0; i < count; ++i) {
       points_.push_back(i * (total - 1) / (count - 1));
-      times_.push_back(comparison.real.times[points_.back()]);
+      times_.push_back(comparison.real.data().times[points_.back()]);
       for (const Source source : {Source::kReal, Source::kGenerated})
-        sorted_[source].push_back(sorted_values(side(source), points_.back(), channel));
+        sorted_[source].push_back(sorted_values(side(source).data(), points_.back(), channel));
     }
   }
 
   void add_all() {
-    add("Paths", "time", [&](Source source, std::vector<Curve>& curves) { add_paths(source, curves); });
-    add("Median, and 50% and 90% bands", "time",
-        [&](Source source, std::vector<Curve>& curves) { add_fan(source, curves); });
+    add(kPathsChart, "time", [&](Source source, std::vector<Curve>& curves) { add_paths(source, curves); });
+    add(kFanChart, "time", [&](Source source, std::vector<Curve>& curves) { add_fan(source, curves); });
     for (const bool spread : {false, true}) {
-      add(spread ? "Volatility of each step" : "Drift of each step", "time",
+      add(spread ? kVolatilityChart : "Drift of each step", "time",
           [&](Source source, std::vector<Curve>& curves) { curves.push_back(step_moments(source, spread)); });
     }
     for (const bool squares : {false, true}) {
-      add(squares ? "Autocorrelation of squared increments" : "Autocorrelation of increments", "lag",
+      add(squares ? kClusteringChart : kMemoryChart, "lag",
           [&](Source source, std::vector<Curve>& curves) { curves.push_back(autocorrelations(source, squares)); });
+    }
+    add(kMovesChart, "standard normal quantile",
+        [&](Source source, std::vector<Curve>& curves) { curves.push_back(move_quantiles(source)); });
+    if (comparison_.units.size() > 1) {
+      add(kPairsChart, "channel number",
+          [&](Source source, std::vector<Curve>& curves) { curves.push_back(pair_correlations(source)); });
     }
     add_distances();
     for (const double fraction : kHorizonFractions) {
@@ -58,18 +78,17 @@ class ChannelCharts {
   }
 
  private:
-  const Dataset& side(Source source) const {
-    return source == Source::kReal ? comparison_.real : comparison_.generated;
-  }
+  const Side& side(Source source) const { return source == Source::kReal ? comparison_.real : comparison_.generated; }
+  std::string section() const { return comparison_.units[channel_].title(); }
 
   template <class AddCurves>
-  void add(const std::string& title, const char* x_label, const AddCurves& add_curves) {
-    Chart& chart = charts_.emplace_back(Chart{comparison_.channel_titles[channel_], title, x_label});
+  void add(std::string_view title, const char* x_label, const AddCurves& add_curves) {
+    Chart& chart = charts_.emplace_back(Chart{section(), std::string(title), x_label});
     for (const Source source : {Source::kReal, Source::kGenerated}) add_curves(source, chart.curves);
   }
 
   void add_paths(Source source, std::vector<Curve>& curves) const {
-    const Dataset shown = side(source).thinned(kShownPaths);
+    const Dataset shown = side(source).data().thinned(kShownPaths);
     for (Index path = 0; path < shown.paths(); ++path) {
       Curve& curve = curves.emplace_back(Curve{source, times_});
       for (const Index point : points_) curve.y.push_back(shown.at(path, point, channel_));
@@ -87,7 +106,7 @@ class ChannelCharts {
   }
 
   Curve step_moments(Source source, bool spread) const {
-    const Dataset& data = side(source);
+    const Dataset& data = side(source).data();
     Curve curve{source, {times_.begin(), times_.end() - 1}};
     for (const Index point : std::span(points_).first(points_.size() - 1)) {
       RunningMoments moments;
@@ -100,9 +119,29 @@ class ChannelCharts {
 
   Curve autocorrelations(Source source, bool squares) const {
     Curve curve{source};
-    for (Index lag = 1; lag <= std::min(kMaxLag, side(source).points() / 2); ++lag) {
+    for (Index lag = 1; lag <= std::min(kMaxLag, side(source).data().points() / 2); ++lag) {
       curve.x.push_back(static_cast<double>(lag));
-      curve.y.push_back(increment_autocorrelation(side(source), channel_, lag, squares));
+      curve.y.push_back(correlation_of(side(source), paired_moves(channel_, channel_, lag, squares, squares)));
+    }
+    return curve;
+  }
+
+  // On this axis a normal law is a straight line, and the tails get room.
+  Curve move_quantiles(Source source) const {
+    std::vector<double> moves = side(source).moves(channel_);
+    Curve curve{source};
+    for (Index i = -6; i <= 6; ++i) {
+      curve.x.push_back(static_cast<double>(i) / 2);
+      curve.y.push_back(quantile_of(moves, std::erfc(-curve.x.back() / std::sqrt(2.0)) / 2));
+    }
+    return curve;
+  }
+
+  Curve pair_correlations(Source source) const {
+    Curve curve{source};
+    for (Index other = 0; other < std::ssize(comparison_.units); ++other) {
+      curve.x.push_back(static_cast<double>(other + 1));
+      curve.y.push_back(correlation_of(side(source), paired_moves(channel_, other, 0)));
     }
     return curve;
   }
@@ -110,19 +149,18 @@ class ChannelCharts {
   void add_distances() {
     Curve ks{Source::kComparison, times_};
     Curve wasserstein = ks;
-    for (std::size_t i = 0; i < points_.size(); ++i) {
-      const MarginalDistance distance = marginal_distance(sorted_[Source::kReal][i], sorted_[Source::kGenerated][i]);
+    for (const Index point : points_) {
+      const MarginalDistance distance = marginal_distance(comparison_, point, channel_);
       ks.y.push_back(distance.ks);
       wasserstein.y.push_back(distance.wasserstein);
     }
-    charts_.push_back({comparison_.channel_titles[channel_], "KS distance", "time", {ks}});
-    charts_.push_back(
-        {comparison_.channel_titles[channel_], "Wasserstein distance, in standard deviations", "time", {wasserstein}});
+    charts_.push_back({section(), "KS distance", "time", {ks}});
+    charts_.push_back({section(), "Wasserstein distance, in standard deviations", "time", {wasserstein}});
   }
 
   Curve density(Source source, Index point) const {
-    const std::vector<double> real = sorted_values(comparison_.real, point, channel_);
-    const std::vector<double> values = sorted_values(side(source), point, channel_);
+    const std::vector<double> real = sorted_values(comparison_.real.data(), point, channel_);
+    const std::vector<double> values = sorted_values(side(source).data(), point, channel_);
     const double width = (quantile(real, 0.995) - quantile(real, 0.005)) / (kBins - 4);
     Curve curve{source};
     for (Index bin = 0; bin < kBins && width > 0; ++bin) {
@@ -144,10 +182,26 @@ class ChannelCharts {
 
 }  // namespace
 
-std::vector<Chart> charts(const Comparison& comparison) {
+std::vector<Chart> charts(const Comparison& comparison, const std::vector<Finding>& found) {
+  std::set<Index> channels;
+  std::set<std::pair<Index, std::string_view>> featured;
+  for (const Finding& finding : found) {
+    if (finding.channel < 0) continue;
+    channels.insert(finding.channel);
+    featured.emplace(finding.channel, finding.chart);
+  }
+  for (Index c = 0; c < std::ssize(comparison.units) && std::ssize(channels) < kMaxChartedChannels; ++c) {
+    if (!comparison.units[c].constant) channels.insert(c);
+  }
+  for (const std::string_view title : {kPathsChart, kFanChart, kMovesChart}) {
+    if (channels.empty() || std::ssize(featured) >= kFewestFeatured) break;
+    featured.emplace(featured.empty() ? *channels.begin() : featured.begin()->first, title);
+  }
   std::vector<Chart> result;
-  for (Index channel = 0; channel < std::min(comparison.real.channel_count(), kMaxChartedChannels); ++channel) {
+  for (const Index channel : channels) {
+    const std::size_t first = result.size();
     ChannelCharts(comparison, channel, result).add_all();
+    for (Chart& chart : std::span(result).subspan(first)) chart.featured = featured.contains({channel, chart.title});
   }
   return result;
 }

@@ -1,8 +1,11 @@
 // Whether a model's bands, given each real path's history, hold that path's future as often as they claim.
 #include <algorithm>
 
+#include <fusde/core/philox.hpp>
 #include <fusde/gan/running_moments.hpp>
-#include "comparison.hpp"
+
+#include "checks.hpp"
+#include "model_paths.hpp"
 
 namespace fusde {
 namespace {
@@ -10,26 +13,25 @@ namespace {
 // A value from the same law lies between the second lowest and the second highest of 39 exactly 36 times in 40.
 constexpr Index kScenarios = 39;
 constexpr double kClaimedCoverage = 0.9;
-constexpr double kCoverageTolerance = 0.03;
-constexpr Index kMostForecasts = 1024;
+constexpr double kCoverageTolerance = 0.03;  // what normal bands lose if they are 8% too narrow
+constexpr Index kMostForecasts = 1024;       // enough for an error under a third of the tolerance
+
+// The share of the scenarios that lie below the value. `draw` breaks ties, which data on a grid is full of.
+double rank_among(std::span<const float> scenarios, Index stride, float value, double draw) {
+  double below = 0;
+  double ties = 1;
+  double count = 1;
+  for (Index i = 0; i < std::ssize(scenarios); i += stride) {
+    below += scenarios[i] < value ? 1 : 0;
+    ties += scenarios[i] == value ? 1 : 0;
+    count += std::isnan(scenarios[i]) ? 0 : 1;
+  }
+  return (below + draw * ties) / count;
+}
 
 }  // namespace
 
-SampleOptions sampling_like(const Model& model, const Dataset& real, Index path, Seed seed) {
-  SampleOptions options{.seed = seed};
-  if (!real.labels.empty() && !model.labels.empty()) options.label = real.label_names[real.labels[path]];
-  options.conditions.assign(real.conditions_of(path).begin(), real.conditions_of(path).end());
-  options.history.assign(real.history_of(path).begin(), real.history_of(path).end());
-  // As in training, a channel with no history is taken from its first value.
-  for (Index channel = 0; real.context > 0 && channel < real.channel_count(); ++channel) {
-    if (!std::isnan(last_value(options.history, real.channel_count(), channel))) continue;
-    const double first = first_value(real, path, channel);
-    options.history.end()[channel - real.channel_count()] = std::isnan(first) ? model.channels[channel].start : first;
-  }
-  return options;
-}
-
-std::vector<Metric> forecast_metrics(const Model& model, const Dataset& all, Seed seed) {
+void add_forecast_checks(const Model& model, const Dataset& all, const Units& units, Seed seed, Checks& checks) {
   const Dataset real = all.thinned(kMostForecasts);
   const Index width = real.channel_count();
   const Index size = std::ssize(model.times) * width;
@@ -41,35 +43,32 @@ std::vector<Metric> forecast_metrics(const Model& model, const Dataset& all, See
             .values<float>();
     std::vector<RunningMoments> own(width);
     for (Index i = 0; i < size; ++i) {
-      const double value = real.at(path, real.context + i / width, i % width);
-      Index below = 0;
-      for (Index scenario = 0; scenario < kScenarios; ++scenario)
-        below += scenarios[scenario * size + i] < value ? 1 : 0;
-      if (!std::isnan(value)) own[i % width].add(below >= 2 && below <= kScenarios - 2 ? 1 : 0);
+      const auto value = static_cast<float>(real.at(path, real.context + i / width, i % width));
+      if (std::isnan(value)) continue;
+      const double rank = rank_among(std::span(scenarios).subspan(i), size, value, uniform_draw(seed, path * size + i));
+      own[i % width].add(std::abs(rank - 0.5) < kClaimedCoverage / 2 ? 1 : 0);
     }
     for (Index channel = 0; channel < width; ++channel) {
       if (own[channel].count() > 0) coverage[channel].add(own[channel].mean());
     }
   }
-  // Overlapping futures count for as many as would fit side by side.
-  Index separate = real.paths();
-  for (Index path = 1, last = 0; path < std::ssize(real.first_rows); ++path) {
-    const Index rows = real.first_rows[path] - real.first_rows[last];
-    if (rows > 0 && rows < std::ssize(model.times)) {
-      --separate;
-    } else {
-      last = path;
-    }
-  }
-  std::vector<Metric> metrics;
+  const double separate = blocks_of_real(real.futures()).separate_paths;
   for (Index channel = 0; channel < width; ++channel) {
-    if (model.channels[channel].scale == 0) continue;
-    const double reach = kBandDeviations * coverage[channel].deviation() / std::sqrt(static_cast<double>(separate));
-    metrics.push_back(judged({"forecast_coverage_90", real.channels[channel], coverage[channel].mean(),
-                              kClaimedCoverage, kClaimedCoverage - reach, kClaimedCoverage + reach, kCoverageTolerance},
-                             separate));
+    if (units[channel].constant || coverage[channel].count() == 0) continue;
+    checks.push_back(
+        {.metric = {.name = "forecast_coverage_90",
+                    .channel = real.channels[channel],
+                    .value = coverage[channel].mean(),
+                    .real = kClaimedCoverage,
+                    .tolerance = kCoverageTolerance},
+         .channel = channel,
+         .kind = Check::Kind::kDifference,
+         // A few futures may all lie inside, so their spread is taken as that of single values at least.
+         .error = std::max(coverage[channel].deviation(), std::sqrt(kClaimedCoverage * (1 - kClaimedCoverage) /
+                                                                    static_cast<double>(model.times.size()))) /
+                  std::sqrt(separate),
+         .blocks = std::llround(separate)});
   }
-  return metrics;
 }
 
 }  // namespace fusde

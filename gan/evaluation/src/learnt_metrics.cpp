@@ -1,4 +1,4 @@
-// The three metrics of Kidger et al. (2021), and the distance to the nearest training path.
+// The three metrics of Kidger et al. (2021).
 #include <algorithm>
 #include <functional>
 #include <numbers>
@@ -10,18 +10,21 @@
 #include <fusde/gan/batches.hpp>
 #include <fusde/gan/mmd.hpp>
 
-#include "comparison.hpp"
+#include "checks.hpp"
 
 namespace fusde {
 namespace {
 
+// The learners are small and briefly trained, so that they take seconds on a CPU.
 constexpr Index kSize = 32;  // of the state, the hidden layers and a batch
 constexpr int kEpochs = 50;
 constexpr int kPatience = 20;
-constexpr Index kFewestPaths = 40;
-constexpr Index kMaxLearningValues = Index{1} << 19;
-constexpr Index kMaxSignatureFeatures = 20000;
-constexpr double kCaught = 0.5;  // a classification loss under this has told the two sides apart
+constexpr Index kMaxLearningValues = Index{1} << 19;  // on each side, at the default number of paths
+constexpr Index kMaxSignatureFeatures = 20000;        // depth 5 for up to 6 channels and time
+constexpr Index kFewestPaths = 40;                    // a batch to learn from, and a fifth held out
+constexpr double kCaught = 0.5;                       // a classification loss under this has told the two sides apart
+constexpr double kClassificationTolerance = 0.1;      // the loss of being right about 7 times in 10
+constexpr double kPredictionTolerance = 0.15;         // above what two trainings on real paths differ by
 
 Architecture learner_sizes(Index channels) {
   return {.state = kSize, .width = kSize, .depth = 2, .channels = channels, .activation = Activation::kSoftplus};
@@ -157,30 +160,12 @@ double prediction_loss(const BatchSource& train, const BatchSource& test, const 
   return predictor.error(test, first_indices(test.data().paths())).value().item();
 }
 
-// The median, over the queries, of the root mean square difference from the nearest reference path.
-double nearest_distance(const Var& queries, const Var& references) {
-  const Var a = flatten(queries);
-  const Var b = flatten(references);
-  const std::vector<float> squares =
-      (combine(1, sum(square(a), 1), -2, matmul(a, b, {.transpose_b = true})) + transpose(sum(square(b), 1)))
-          .value()
-          .values<float>();
-  std::vector<double> nearest;
-  for (auto row = squares.begin(); row != squares.end(); row += b.shape()[0])
-    nearest.push_back(*std::min_element(row, row + b.shape()[0]));
-  std::ranges::sort(nearest);
-  return std::sqrt(std::max(0.0, nearest[nearest.size() / 2]) / static_cast<double>(a.shape()[1]));
-}
-
-Var all_paths(const Dataset& data, Index most, const DevicePtr& device) {
-  return BatchSource(data.thinned(most), device).spread(std::min(most, data.paths())).real;
-}
-
 void add_classification(const Comparison& comparison, const Var& real, const Var& generated,
-                        const EvaluationOptions& options, std::vector<Metric>& metrics) {
+                        const EvaluationOptions& options, Checks& checks) {
   const Index count = real.shape()[0];
+  const std::vector<Index> blocks = evenly_spaced(comparison.real.blocks().of_path, count);
   std::vector<bool> held_out(count);
-  for (Index i = 0; i < count; ++i) held_out[i] = comparison.block_of[i * comparison.real.paths() / count] % 5 == 4;
+  for (Index i = 0; i < count; ++i) held_out[i] = blocks[i] % 5 == 4;
   if (std::ranges::count(held_out, true) == 0 || std::ranges::count(held_out, false) == 0) return;
   const Generator untrained{
       Networks::random_generator({.channels = real.shape()[2]}, options.seed, real.value().device()).detached(),
@@ -188,12 +173,15 @@ void add_classification(const Comparison& comparison, const Var& real, const Var
   const double control =
       classification_loss(real, untrained.sample(options.seed, {0, count}).values, held_out, options, kCaught / 2);
   Metric metric{"classification", "", classification_loss(real, generated, held_out, options), std::numbers::ln2};
-  metric.tolerance = 0.1;
-  metric.verdict = metric.value < metric.real - metric.tolerance ? Verdict::kFail
-                   : control < kCaught                           ? Verdict::kPass
-                                                                 : Verdict::kTooLittleData;
-  metrics.push_back(metric);
-  metrics.push_back({"classification_of_untrained", "", control, std::numbers::ln2});
+  metric.tolerance = kClassificationTolerance;
+  // On a few held-out paths, a classifier that guesses can be lucky.
+  const bool enough = std::ranges::count(held_out, true) >= kFewestPaths && comparison.fewest_blocks() >= kFewestPaths;
+  metric.verdict = !enough                                         ? Verdict::kTooLittleData
+                   : metric.value < metric.real - metric.tolerance ? Verdict::kFail
+                   : control < kCaught                             ? Verdict::kPass
+                                                                   : Verdict::kTooLittleData;
+  checks.push_back({metric});
+  checks.push_back({{"classification_of_untrained", "", control, std::numbers::ln2}});
 }
 
 Metric signature_mmd(const Var& real, const Var& generated, const TimeGrid& times) {
@@ -208,43 +196,35 @@ Metric signature_mmd(const Var& real, const Var& generated, const TimeGrid& time
 
 }  // namespace
 
-std::vector<Metric> learnt_metrics(const Comparison& comparison, const Dataset& train, const Dataset& test,
-                                   const DevicePtr& device, const EvaluationOptions& options) {
-  std::vector<Metric> metrics;
-  const Index size = comparison.real.path_size();
-  if (test.paths() > 0) {
-    const Var references = all_paths(train, std::min<Index>(16384, 1 + (Index{1} << 24) / size), device);
-    Metric metric{"nearest_training_path", "",
-                  nearest_distance(all_paths(comparison.generated, 256, device), references),
-                  nearest_distance(all_paths(test, 256, device), references)};
-    metric.tolerance = metric.real / 2;
-    metric.verdict = metric.value < metric.real - metric.tolerance ? Verdict::kFail : Verdict::kPass;
-    metrics.push_back(metric);
-  }
-
-  const Index most = std::min({options.learning_paths,
-                               std::max(kFewestPaths, kMaxLearningValues * options.learning_paths / 2048 / size),
-                               comparison.generated.paths()});
-  const Index count = std::min(most, comparison.real.paths());
-  if (count < kFewestPaths) return metrics;
-  const Var real = all_paths(comparison.real, count, device);
-  const Var generated = all_paths(comparison.generated, count, device);
-  add_classification(comparison, real, generated, options, metrics);
-  if (test.paths() > 0 && comparison.real.points() > 2) {
-    const Index lessons = std::min(most, train.paths());
-    const BatchSource exam(test.thinned(most), device);
-    const auto loss_after = [&](const Dataset& source) {
-      return prediction_loss({source.thinned(lessons), device}, exam, options, device);
+void add_learnt_checks(const Comparison& comparison, const Dataset& train, const Dataset& test, const DevicePtr& device,
+                       const EvaluationOptions& options, Checks& checks) {
+  const Dataset& all_real = comparison.real.data();
+  const Dataset& all_generated = comparison.generated.data();
+  const Index affordable =
+      kMaxLearningValues * options.learning_paths / EvaluationOptions().learning_paths / all_real.path_size();
+  const Index most = std::min({options.learning_paths, std::max(kFewestPaths, affordable), all_generated.paths()});
+  const Index count = std::min(most, all_real.paths());
+  if (count < kFewestPaths || train.paths() == 0) return;
+  const Standardiser standardised(train);
+  const auto source_of = [&](const Dataset& paths, Index size) {
+    return BatchSource(standardised(paths.thinned(size)), device);
+  };
+  const Var real = source_of(all_real, count).spread(count).real;
+  const Var generated = source_of(all_generated, count).spread(count).real;
+  add_classification(comparison, real, generated, options, checks);
+  if (test.paths() > 0 && all_real.points() > 2) {
+    const BatchSource exam = source_of(test, most);
+    const auto loss_after = [&](const Dataset& lessons) {
+      return prediction_loss(source_of(lessons, std::min(most, train.paths())), exam, options, device);
     };
-    Metric metric{"prediction", "", loss_after(comparison.generated), loss_after(train)};
-    metric.tolerance = 0.15 * metric.real;
-    metric.verdict = test.paths() < kFewestPaths                      ? Verdict::kTooLittleData
-                     : metric.value <= metric.real + metric.tolerance ? Verdict::kPass
-                                                                      : Verdict::kFail;
-    metrics.push_back(metric);
+    Metric metric{"prediction", "", loss_after(all_generated), loss_after(train)};
+    metric.tolerance = kPredictionTolerance * metric.real;
+    metric.verdict = blocks_of_real(test).separate_paths < kFewestPaths ? Verdict::kTooLittleData
+                     : metric.value <= metric.real + metric.tolerance   ? Verdict::kPass
+                                                                        : Verdict::kFail;
+    checks.push_back({metric});
   }
-  metrics.push_back(signature_mmd(real, generated, TimeGrid(comparison.real.times)));
-  return metrics;
+  checks.push_back({signature_mmd(real, generated, TimeGrid(all_real.times))});
 }
 
 }  // namespace fusde

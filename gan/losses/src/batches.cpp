@@ -9,14 +9,15 @@
 
 namespace fusde {
 
-ObservationPattern::ObservationPattern(const Dataset& data, std::span<const Index> paths, const DevicePtr& device)
-    : lengths_(paths.size(), 1) {
+ObservationPattern::ObservationPattern(const Dataset& data, const std::vector<double>& anchored,
+                                       const DevicePtr& device)
+    : lengths_(data.paths(), 1) {
   const Index points = data.points();
-  const Index count = std::ssize(paths) * data.path_size();
+  const Index count = data.paths() * data.path_size();
   sources_.resize(2 * count);
   std::vector<float> weights(2 * count);
   std::vector<float> observed(count);
-  for (Index row = 0; row < std::ssize(paths); ++row) {
+  for (Index row = 0; row < data.paths(); ++row) {
     for (Index channel = 0; channel < data.channel_count(); ++channel) {
       const auto place = [&](Index point) { return row * data.path_size() + point * data.channel_count() + channel; };
       // Points [first, end) lie between two observations, which are the same one at either end of the path.
@@ -32,7 +33,7 @@ ObservationPattern::ObservationPattern(const Dataset& data, std::span<const Inde
       };
       Index last = -1;
       for (Index point = 0; point < points; ++point) {
-        if (std::isnan(data.at(paths[row], point, channel))) continue;
+        if (std::isnan(data.at(row, point, channel))) continue;
         observed[place(point)] = 1;
         fill(last + 1, point + 1, last < 0 ? point : last, point);
         last = point;
@@ -43,49 +44,47 @@ ObservationPattern::ObservationPattern(const Dataset& data, std::span<const Inde
     }
   }
   weights_ = Tensor(Array({2, count}, std::move(weights)), device);
-  observed_ = Tensor(Array({std::ssize(paths), points, data.channel_count()}, std::move(observed)), device);
+  observed_ = Tensor(Array({data.paths(), points, data.channel_count()}, std::move(observed)), device);
+  if (!anchored.empty()) anchored_ = weights_.value().holding({data.channel_count()}, anchored);
   if (std::ranges::all_of(lengths_, [&](Index length) { return length == points; })) lengths_.clear();
 }
 
 Var ObservationPattern::operator()(const Var& paths) const {
   if (!weights_.defined()) return paths;
   const Var neighbours = take(reshape(paths, {weights_.shape()[1]}), 0, sources_);
-  return reshape(sum(reshape(neighbours, weights_.shape()) * weights_, 0), paths.shape());
+  const Var rebuilt = reshape(sum(reshape(neighbours, weights_.shape()) * weights_, 0), paths.shape());
+  return anchored_.defined() ? rebuilt - slice(rebuilt, 1, 0, 1) * anchored_ : rebuilt;
 }
 
-BatchSource::BatchSource(Dataset scaled, const DevicePtr& device)
-    : data_(std::move(scaled)),
-      has_gaps_(std::ranges::any_of(data_.values, [](double value) { return std::isnan(value); })) {
-  std::vector<float> values(data_.values.size());
-  std::ranges::transform(data_.values, values.begin(),
-                         [](double x) { return std::isnan(x) ? 0 : static_cast<float>(x); });
-  values_ = Tensor(Array({data_.paths(), data_.points(), data_.channel_count()}, std::move(values)), device);
-  if (!data_.conditions.empty())
-    conditions_ = values_.value().holding({data_.paths(), std::ssize(data_.condition_names)}, data_.conditions);
-}
+BatchSource::BatchSource(EncodedPaths paths, DevicePtr device)
+    : paths_(std::move(paths)),
+      device_(std::move(device)),
+      has_gaps_(std::ranges::any_of(data().values, [](double value) { return std::isnan(value); })) {}
 
 Batch BatchSource::select(const std::vector<Index>& paths) const {
-  const DevicePtr& device = values_.value().device();
-  const Var values = take(values_, 0, paths);
-  std::vector<Index> labels;
-  for (const Index path : paths) {
-    if (!data_.labels.empty()) labels.push_back(data_.labels[path]);
-  }
-  ObservationPattern pattern = has_gaps_ ? ObservationPattern(data_, paths, device) : ObservationPattern();
-  Var condition = one_hot(labels, std::ssize(data_.label_names), device);
-  if (conditions_.defined()) condition = concat({condition, take(conditions_, 0, paths)}, 1);
-  return {pattern(values), condition, std::move(pattern)};
+  const Dataset chosen = paths_.subset(paths);
+  std::vector<float> values(chosen.values.size());
+  std::ranges::transform(chosen.values, values.begin(),
+                         [](double x) { return std::isnan(x) ? 0 : static_cast<float>(x); });
+  const Tensor real(Array({std::ssize(paths), chosen.points(), chosen.channel_count()}, std::move(values)), device_);
+  ObservationPattern pattern =
+      has_gaps_ ? ObservationPattern(chosen, paths_.anchored(), device_) : ObservationPattern();
+  Var condition = one_hot(chosen.labels, std::ssize(chosen.label_names), device_);
+  if (!chosen.conditions.empty())
+    condition = concat(
+        {condition, real.holding({std::ssize(paths), std::ssize(chosen.condition_names)}, chosen.conditions)}, 1);
+  return {pattern(real), condition, std::move(pattern)};
 }
 
 Batch BatchSource::draw(Seed seed, Index count) const {
   std::vector<Index> paths(count);
-  for (Index i = 0; i < count; ++i) paths[i] = static_cast<Index>(split_seed(seed, i) % data_.paths());
+  for (Index i = 0; i < count; ++i) paths[i] = static_cast<Index>(split_seed(seed, i) % data().paths());
   return select(paths);
 }
 
 Batch BatchSource::spread(Index count) const {
   std::vector<Index> paths(count);
-  for (Index i = 0; i < count; ++i) paths[i] = i * data_.paths() / count;
+  for (Index i = 0; i < count; ++i) paths[i] = i * data().paths() / count;
   return select(paths);
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 // Of observations about the readout, in typical steps of the data. Samples leave this noise out.
 constexpr double kLeastObservationNoise = 0.1;
+// The noise reaches its least a fifth of the way through, which leaves most of the run for the detail.
 constexpr double kSharpening = 20;
 
 // The same parameters, whose gradient is cut to a norm of at most 1. Now and then one path is sensitive enough to make
@@ -57,12 +58,15 @@ Posterior random_posterior(const Architecture& sizes, Seed seed, const DevicePtr
 
 class Elbo final : public Objective {
  public:
-  Elbo(const TrainSettings& settings, const BatchSource& source, const Generator& generator, Seed seed)
-      : posterior_(random_posterior(architecture_for(settings, source.data()), seed, generator.networks.device())),
-        control_scale_(*settings.control_scale),
-        steps_(static_cast<double>(*settings.steps) * (1 - *settings.warm_start)) {
+  Elbo(const Architecture& sizes, double control_scale, double steps, const BatchSource& source,
+       const Generator& generator, Seed seed)
+      : posterior_(random_posterior(sizes, seed, generator.networks.device())),
+        control_scale_(control_scale),
+        steps_(steps) {
     const Var real = source.spread(std::min<Index>(source.data().paths(), 2048)).real;
-    const Var variance = flatten(mean(mean(square(difference(real, 1)), 0), 1));
+    const Var steps_variance = flatten(mean(mean(square(difference(real, 1)), 0), 1));
+    // A channel that is fixed within each path has no steps to be measured by.
+    const Var variance = where(steps_variance, steps_variance, flatten(mean(mean(square(real), 0), 1)));
     step_gain_ = sqrt(variance) / (variance + 1e-12);
   }
 
@@ -172,9 +176,10 @@ class Elbo final : public Objective {
 
 }  // namespace
 
-std::unique_ptr<Objective> make_elbo(const TrainSettings& settings, const BatchSource& source,
-                                     const Generator& generator, Seed seed) {
-  return std::make_unique<Elbo>(settings, source, generator, seed);
+ObjectiveMaker elbo(const Architecture& sizes, double control_scale, double steps) {
+  return [=](const BatchSource& training, const Generator& generator, Seed seed) {
+    return std::make_unique<Elbo>(sizes, control_scale, steps, training, generator, seed);
+  };
 }
 
 }  // namespace fusde

@@ -10,23 +10,25 @@ namespace fusde {
 namespace {
 
 constexpr Index kViewValues = 160;  // points times channels; the moments cost its square
-constexpr Index kQuantiles = 256;
+constexpr Index kQuantiles = 256;   // twice the default batch, which can resolve no more
+// Past these, the real side's statistics are far more exact than any batch's, and only cost memory.
 constexpr Index kMaxRealValues = Index{1} << 26;
 constexpr Index kMaxRealPaths = 16384;
+constexpr Index kMaxStartValues = Index{1} << 22;
 constexpr std::array<Index, 3> kLags{1, 4, 16};
 constexpr Index kPathSummaries = 3;
-constexpr double kFactorBound = 6;  // standard deviations
-constexpr double kTailBound = 30;   // the same, for the fourth moment
-constexpr double kTailFloor = 0.01;
-// Shares of the distance, beside 1 for the values and 1 for the increments.
-constexpr double kStartWeight = 0.4;
-constexpr double kLoneStartWeight = 3;
-constexpr double kBendWeight = 0.5;
-constexpr double kSummaryWeight = 0.3;
-constexpr double kMomentWeight = 0.12;
-constexpr double kConditionalWeight = 1.5;
-constexpr double kTailWeight = 0.05;
-constexpr double kFarWeight = 0.1;  // what distant pairs of moments keep of that
+constexpr double kFactorBound = 6;   // standard deviations: normal data is left nearly as it is
+constexpr double kTailBound = 30;    // the same for the fourth moment, which must still see a rare jump
+constexpr double kTailFloor = 0.01;  // holds a tail's weight to five times the median's
+// Shares of the distance, beside 1 for the values and 1 for the increments. bench/quality.py is their test.
+constexpr double kStartWeight = 0.4;        // the start is one point of many, and every later one rests on it
+constexpr double kLoneStartWeight = 3;      // its larger batch has a steadier gradient, which can bear more
+constexpr double kBendWeight = 0.5;         // only smooth paths need it
+constexpr double kSummaryWeight = 0.3;      // one number for each path is a noisy guide
+constexpr double kMomentWeight = 0.12;      // squared errors of many pairs outgrow the distributions' distance
+constexpr double kConditionalWeight = 1.5;  // it alone sees more of the conditions than their linear effect
+constexpr double kTailWeight = 0.05;        // its gradient comes from a few jumps in each batch
+constexpr double kFarWeight = 0.1;          // what distant pairs of moments keep: enough to fix a period
 
 Var constant_like(const Var& like, Shape shape, const std::vector<float>& values) {
   return like.value().holding(std::move(shape), {values.begin(), values.end()});
@@ -118,7 +120,7 @@ StatisticsLoss::Standardiser::Standardiser(const Var& columns)
     : mean(fusde::mean(columns, 0)), gain(reciprocal_deviation(fusde::mean(square(columns - mean), 0))) {}
 
 StatisticsLoss::StatisticsLoss(const BatchSource& real) {
-  const Dataset& data = real.data();
+  const Dataset data = real.paths().thinned_to(kMaxStartValues);
   const Batch batch = reference_batch(real);
   // Only starts that were observed count, and a channel with too few of them has no gain.
   Vars quantiles;

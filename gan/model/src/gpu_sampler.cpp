@@ -1,12 +1,12 @@
 #include <fusde/gan/gpu_sampler.hpp>
 
 #include <array>
+#include <utility>
 
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/core/error.hpp>
 
 #include "recorded_paths.hpp"
-#include "sampling.hpp"
 
 namespace fusde {
 namespace {
@@ -25,10 +25,10 @@ struct GpuSampler::Parts {
       : paths(model, count, options, draw), noise(paths.noise_input(noise_size())) {
     replay = paths.recorder().record(1, [&](Index /*variant*/) {
       const Index initial = paths.initial_noise_size();
-      const auto [state, condition, starts] = paths.begin(some_columns(noise, 0, initial));
-      const Var points = paths.solve(state.value(), false, condition, 0, paths.steps(), true,
+      auto [state, begun] = paths.begin(some_columns(noise, 0, initial));
+      const Var points = paths.solve(state.value(), false, begun.condition, 0, paths.steps(), true,
                                      some_columns(noise, initial, noise_size() - initial));
-      result = paths.in_data_units(without_history(paths.model(), points), slice(points, 1, 0, 1), starts).value();
+      result = without_history(paths.model(), paths.plan().decode(begun, 0, points)).value();
     });
   }
 
@@ -58,7 +58,8 @@ void GpuSampler::seek(std::uint64_t path, void* cuda_stream) const {
   parts_->paths.seek(parts_->paths.recorder().path_offset(), path, cuda_stream);
 }
 
-// A row of the state holds the solver's three registers, the first point, the starts and the condition.
+// A row of the state holds the solver's three registers, the anchors and the previous point, which all move on; and
+// then the starts, the condition and any length.
 struct GpuStepper::Parts {
   struct Recorded {
     Tensor noise;
@@ -73,23 +74,29 @@ struct GpuStepper::Parts {
         stepping{paths.noise_input(paths.step_noise_size())} {
     const Index channels = std::ssize(model.channels);
     beginning.replay = paths.recorder().record(1, [&](Index /*variant*/) {
-      const auto [state, condition, starts] = paths.begin(beginning.noise);
-      const Var first = paths.solve(state.value(), false, condition, 0, 0, true, {});
-      beginning.point = paths.in_data_units(first, first, starts).value();
-      rows = concat({state, state, filled(state.value(), state.shape(), 0), flatten(first),
-                     broadcast(starts, {count, channels}), condition},
+      auto [state, begun] = paths.begin(beginning.noise);
+      beginning.point =
+          paths.plan().decode(begun, 0, paths.solve(state.value(), false, begun.condition, 0, 0, true, {})).value();
+      rows = concat({state, state, filled(state.value(), state.shape(), 0), begun.anchors, begun.previous, begun.starts,
+                     begun.condition, begun.lengths},
                     1)
                  .value();
     });
     // Each step reads the rows from where a beginning leaves them, and writes them back there.
     const Index registers = kPathRegisters * model.generator.networks.state();
     stepping.replay = paths.recorder().record(paths.steps(), [&](Index step) {
-      const Tensor moving = some_columns(rows, 0, registers).value();
-      const Var condition = some_columns(rows, registers + 2 * channels, model.generator.networks.conditions());
-      const Var point = paths.solve(moving, true, condition, step, step + 1, false, stepping.noise);
-      const Var first = reshape(some_columns(rows, registers, channels), point.shape());
-      stepping.point = paths.in_data_units(point, first, some_columns(rows, registers + channels, channels)).value();
-      backend_of(rows).copy({count, 1, registers}, rows, {0, rows.shape()[1], 0}, moving, {0, registers, 0});
+      Index next = 0;
+      const auto columns = [&](Index count) { return some_columns(rows, std::exchange(next, next + count), count); };
+      const Var solver = columns(registers);
+      DevicePaths going;
+      for (Var* part : {&going.anchors, &going.previous, &going.starts}) *part = columns(channels);
+      going.condition = columns(model.generator.networks.conditions());
+      going.lengths = columns(rows.shape()[1] - next);
+      const Var readout = paths.solve(solver.value(), true, going.condition, step, step + 1, false, stepping.noise);
+      stepping.point = paths.plan().decode(going, step + 1, readout).value();
+      const Tensor moved = concat({solver, going.anchors, going.previous}, 1).value();
+      backend_of(rows).copy({count, 1, moved.shape()[1]}, rows, {0, rows.shape()[1], 0}, moved,
+                            {0, moved.shape()[1], 0});
     });
   }
 

@@ -7,7 +7,6 @@
 #include <fusde/core/error.hpp>
 #include <fusde/sde/jumps.hpp>
 
-#include "sampling.hpp"
 #include "streams.hpp"
 
 namespace fusde {
@@ -15,6 +14,7 @@ namespace fusde {
 RecordedPaths::RecordedPaths(const Model& model, Index paths, const SampleOptions& options, const GpuDraw& draw)
     : recorder_(backend_of(model.generator.networks.readout.parameters().value()).recorder()),
       model_(Model::from_content(model.to_content(), recorder_->device())),
+      plan_(model_, options, draw.takes_starts),
       paths_(paths),
       options_(options),
       draw_(draw),
@@ -22,7 +22,6 @@ RecordedPaths::RecordedPaths(const Model& model, Index paths, const SampleOption
       motion_(times_, step_noise_size(), split_seed(options.seed, kBrownianNoise)) {
   require(paths >= 1, "the number of paths must be at least 1, not ", paths);
   require(!draw.antithetic || paths % 2 == 0, "antithetic pairs need an even number of paths, not ", paths);
-  check_start(model.conditioning, draw.takes_starts);
   if (draw.takes_starts) starts_ = zeros({paths, std::ssize(model.channels)});
 }
 
@@ -44,16 +43,17 @@ void RecordedPaths::seek(std::uint64_t* counter, std::uint64_t path, void* cuda_
   recorder_->set_counter(counter, draw_.antithetic ? path / 2 : path, cuda_stream);
 }
 
-RecordedPaths::Beginning RecordedPaths::begin(const Var& supplied) const {
-  const Premises premises = premises_for(model_, {0, draws()}, options_);
-  const Var condition = paired(premises.condition, 1);
+RecordedPaths::Beginning RecordedPaths::begin(const Var& supplied) {
+  const Tensor& like = model_.generator.networks.readout.parameters().value();
+  DevicePaths paths = plan_.begin(options_.seed, {0, draws()}, like, plan_.starts_on_device(options_.start, like));
+  paths.starts = broadcast(paths.starts, {draws(), std::ssize(model_.channels)});
+  for (Var* drawn : {&paths.condition, &paths.starts, &paths.lengths}) *drawn = paired(*drawn, 1);
+  if (starts_.defined()) paths.starts = starts_;
   const Var noise = supplied.defined() ? supplied
                                        : paired(standard_normal(split_seed(options_.seed, kInitialNoise), {0, draws()},
                                                                 initial_noise_size(), recorder_->device()),
                                                 -1);
-  const Var state = model_.generator.networks.initial(concat({noise, condition}, 1), /*fixed_order=*/true);
-  return {state, condition,
-          starts_.defined() ? starts_ : state.value().holding({std::ssize(premises.starts)}, premises.starts)};
+  return {model_.generator.networks.initial(concat({noise, paths.condition}, 1), /*fixed_order=*/true), paths};
 }
 
 Var RecordedPaths::solve(const Tensor& start, bool in_place, const Var& condition, Index first, Index end,
@@ -77,11 +77,6 @@ Var RecordedPaths::solve(const Tensor& start, bool in_place, const Var& conditio
   }
   return neural_solve(model_).run(start, in_place, condition.value(), increments.value(), std::move(noise), times,
                                   end - first, outputs_start);
-}
-
-Var RecordedPaths::in_data_units(const Var& points, const Var& first, const Var& starts) const {
-  const bool anchored = std::ranges::any_of(model_.channels, &ChannelScaling::anchored);
-  return fusde::in_data_units(model_, anchored ? points - first * model_.anchor_mask() : points, starts);
 }
 
 // Each row, and after it the same times `sign`.

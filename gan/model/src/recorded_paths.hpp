@@ -5,22 +5,23 @@
 #include <fusde/gan/gpu_sampler.hpp>
 #include <fusde/kernels/recorder.hpp>
 
+#include "plan.hpp"
+
 namespace fusde {
 
 /// A batch of a model's paths on a Recorder's device: the pieces of work that GpuSampler and GpuStepper record.
 class RecordedPaths {
  public:
-  /// What does not change along a path. The condition may be undefined.
   struct Beginning {
     Var state;
-    Var condition;
-    Var starts;  ///< [paths, channels], or [channels] if they are not supplied.
+    DevicePaths paths;
   };
 
   RecordedPaths(const Model& model, Index paths, const SampleOptions& options, const GpuDraw& draw);
 
   Recorder& recorder() const { return *recorder_; }
   const Model& model() const { return model_; }
+  const SamplingPlan& plan() const { return plan_; }
   Index paths() const { return paths_; }
   /// How far each batch moves the index of the noise.
   Index draws() const { return draw_.antithetic ? paths_ / 2 : paths_; }
@@ -38,12 +39,10 @@ class RecordedPaths {
   void seek(std::uint64_t* counter, std::uint64_t path, void* cuda_stream) const;
 
   /// Supplied noise is standard normal, with a row for each path; otherwise it is undefined.
-  Beginning begin(const Var& supplied) const;
+  Beginning begin(const Var& supplied);
   /// Steps [first, end), in the networks' units. `start` is a state, or with `in_place` a path's registers.
   Var solve(const Tensor& start, bool in_place, const Var& condition, Index first, Index end, bool outputs_start,
             const Var& supplied);
-  /// `first` is [paths, 1, channels], the first point of the paths that `points` belong to.
-  Var in_data_units(const Var& points, const Var& first, const Var& starts) const;
 
  private:
   Var paired(const Var& drawn, double sign) const;
@@ -51,6 +50,7 @@ class RecordedPaths {
 
   std::unique_ptr<Recorder> recorder_;
   Model model_;
+  SamplingPlan plan_;
   Index paths_;
   SampleOptions options_;
   GpuDraw draw_;

@@ -8,7 +8,7 @@
 #include <fusde/core/error.hpp>
 #include <fusde/kernels/jumps.hpp>
 
-#include "sampling.hpp"
+#include "plan.hpp"
 #include "streams.hpp"
 
 namespace fusde {
@@ -24,48 +24,45 @@ void draw_path(std::span<const NoiseTerm> steps, std::uint64_t path, bool antith
 }  // namespace
 
 Sampler::Sampler(const Model& model, Index points)
-    : channels_(model.channels),
-      label_bounds_(label_bounds(model)),
-      conditioning_(model.conditioning),
+    : description_(std::make_unique<Description>(model)),
+      plan_(std::make_unique<SamplingPlan>(*description_, model.generator.stepping.times.points())),
       condition_size_(model.generator.networks.conditions()),
       jump_laws_(model.generator.jumps.defined() ? model.generator.jumps.value().values<float>()
                                                  : std::vector<float>()),
       state_(model.generator.networks.state()),
       initial_noise_(model.generator.initial_noise_size()),
       step_noise_(model.generator.step_noise_size()),
-      solver_(model.generator.networks.initial, neural_solve(model), sampled_times(model, points),
-              conditioning_.context == 0) {
+      solver_(model.generator.networks.initial, neural_solve(model), sampled_times(model, points), !forecasts()) {
   const std::vector<double> times = sampled_times(model, points).times();
   for (Index i = 1; i < std::ssize(times); ++i) {
     spreads_.push_back(static_cast<float>(std::sqrt(lengths_.emplace_back(times[i] - times[i - 1]))));
     terms_.push_back({split_seed(split_seed(terms_seed_, kBrownianNoise), i - 1), spreads_.back()});
   }
-  features_.resize(conditioning_.size());
-  encoded_.resize(conditioning_.size());
-  labels_.resize(kRows);
+  paths_.resize(kRows, plan_->make_state());
   inputs_.resize(kRows * (initial_noise_ + condition_size_));
   conditions_.resize(kRows * condition_size_);
   increments_.resize(kRows * steps() * step_noise_);
   registers_.resize(kRows * kPathRegisters * state_);
-  anchors_.resize(kRows * channels_.size());
-  starts_.resize(channels_.size());
+  first_readouts_.resize(kRows * channels());
+  values_.resize(points * channels());
 }
 
+Sampler::Sampler(Sampler&& other) noexcept = default;
+Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
+Sampler::~Sampler() = default;
+
 void Sampler::accept(const Draw& draw, Index paths, Index noise_each) {
-  const Index anchored = std::ranges::count_if(channels_, &ChannelScaling::anchored);
-  require(draw.label < std::ssize(label_bounds_), "the model has no label number ", draw.label);
+  const Index anchored = description_->anchored_channels();
   require(draw.starts.empty() || std::ssize(draw.starts) == paths * anchored, "the starts must be ", anchored,
           " numbers for each path");
   require(draw.noise.empty() || std::ssize(draw.noise) == paths * noise_each, "the noise must be ", noise_each,
           " numbers for each path");
-  check_start(conditioning_, !draw.starts.empty());
-  conditioning_.encode(channels_, draw.conditions, draw.history, features_, encoded_, starts_);
-}
-
-void Sampler::set_condition(Index row, Index label, std::span<const float> encoded) {
-  auto out = conditions_.begin() + row * condition_size_;
-  for (Index i = 0; i < std::ssize(label_bounds_); ++i) *out++ = i == label ? 1 : 0;
-  std::ranges::copy(encoded, out);
+  plan_->accept({{&draw.label, draw.label >= 0 ? 1U : 0U},
+                 draw.history,
+                 draw.conditions,
+                 !draw.starts.empty(),
+                 draw.draws_start,
+                 draw.full_length});
 }
 
 // Closes up the increments, as the numbers that decide the jumps are used.
@@ -76,12 +73,6 @@ void Sampler::add_jumps(Index rows, Index first_step, Index steps) {
     add_step_jumps(jump_laws_.data(), jumps, channels, lengths_[first_step + i % steps], &increments_[i * step_noise_],
                    &increments_[i * channels], nullptr);
   }
-}
-
-void Sampler::set_starts(const Draw& draw, Index path, std::span<double> starts) const {
-  if (conditioning_.context > 0) return;  // `accept` has read them from the history
-  const Index anchored = std::ranges::count_if(channels_, &ChannelScaling::anchored);
-  choose_starts(channels_, draw.starts.empty() ? draw.starts : draw.starts.subspan(path * anchored, anchored), starts);
 }
 
 void Sampler::begin_rows(const Draw& draw, Index first, Index rows, Index noise_each) {
@@ -95,20 +86,19 @@ void Sampler::begin_rows(const Draw& draw, Index first, Index rows, Index noise_
     } else {
       std::copy_n(&draw.noise[(first + row) * noise_each], initial_noise_, input);
     }
-    labels_[row] = draw.label >= 0 || label_bounds_.empty()
-                       ? draw.label
-                       : draw_label(label_bounds_, draw.seed, draw.antithetic ? path / 2 : path);
-    set_condition(row, labels_[row], encoded_);
+    const Index starts = draw.starts.empty() ? 0 : description_->anchored_channels();
+    plan_->begin(draw.seed, draw.antithetic ? path / 2 : path, draw.starts.subspan((first + row) * starts, starts),
+                 paths_[row]);
+    plan_->write_condition(paths_[row], conditions_.data() + row * conditions);
     std::copy_n(conditions_.begin() + row * conditions, conditions, input + initial_noise_);
   }
-  solver_.start(rows, inputs_.data(), conditions_.data(), registers_.data(), anchors_.data());
+  solver_.start(rows, inputs_.data(), conditions_.data(), registers_.data(), first_readouts_.data());
 }
 
-void Sampler::to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const {
-  for (std::size_t channel = 0; channel < channels_.size(); ++channel) {
-    const float anchor = channels_[channel].anchored ? anchors[channel] : 0;
-    channels_[channel].to_samples(values.subspan(channel), channels(), anchor, starts[channel]);
-  }
+// An empty `out` drops the values.
+void Sampler::decode(PathState& state, Index first, std::span<const float> readouts, std::span<float> out) {
+  plan_->decode(state, first, readouts, values_);
+  std::copy_n(values_.begin(), out.size(), out.begin());
 }
 
 void Sampler::sample(const Draw& draw, std::span<float> out) {
@@ -134,37 +124,34 @@ void Sampler::sample(const Draw& draw, std::span<float> out) {
     }
     add_jumps(rows, 0, steps);
     solver_.run(rows, conditions_.data(), increments_.data(), registers_.data(), &out[first * size]);
-    for (Index path = first; path < first + rows; ++path) {
-      set_starts(draw, path, starts_);
-      to_data(out.subspan(path * size, size), std::span(anchors_).subspan((path - first) * channels()), starts_);
+    for (Index row = 0; row < rows; ++row) {
+      const std::span<float> path = out.subspan((first + row) * size, size);
+      if (forecasts()) decode(paths_[row], 0, std::span(first_readouts_).subspan(row * channels(), channels()), {});
+      decode(paths_[row], forecasts() ? 1 : 0, path, path);
     }
   }
 }
 
 PathState Sampler::make_state() const {
-  return {.point = -1,
-          .registers = std::vector<float>(kPathRegisters * state_),
-          .anchors = std::vector<float>(channels()),
-          .starts = starts_,
-          .conditions = encoded_};
+  PathState state = plan_->make_state();
+  state.registers.resize(kPathRegisters * state_);
+  return state;
 }
 
 void Sampler::begin(const Draw& draw, PathState& state, std::span<float> point) {
   accept(draw, 1, initial_noise_);
   require(std::ssize(point) == channels() && fits(state), "the point or the state does not belong to this sampler");
-  set_starts(draw, 0, starts_);
   begin_rows(draw, 0, 1, initial_noise_);
-  std::copy_n(anchors_.begin(), channels(), point.begin());
-  state.starts = starts_;
-  state.conditions = encoded_;
+  state.label = paths_[0].label;
+  state.length = paths_[0].length;
+  state.starts = paths_[0].starts;
+  state.conditions = paths_[0].conditions;
   state.seed = draw.seed;
   state.path = draw.first_path;
   state.antithetic = draw.antithetic;
-  state.label = labels_[0];
   state.point = 0;
   std::copy_n(registers_.begin(), kPathRegisters * state_, state.registers.begin());
-  std::ranges::copy(point, state.anchors.begin());
-  to_data(point, state.anchors, state.starts);
+  decode(state, 0, std::span(first_readouts_).first(channels()), point);
 }
 
 void Sampler::step(PathState& state, std::span<float> point, std::span<const float> noise) {
@@ -177,14 +164,16 @@ void Sampler::step(PathState& state, std::span<float> point, std::span<const flo
   if (noise.empty()) draw_path({&term, 1}, state.path, state.antithetic, step_noise_, increments_.data());
   std::ranges::transform(noise, increments_.begin(), [&](float normal) { return term.scale * normal; });
   add_jumps(1, state.point, 1);
-  set_condition(0, state.label, state.conditions);
+  plan_->write_condition(state, conditions_.data());
   solver_.step(state.point++, conditions_.data(), increments_.data(), state.registers.data(), point.data());
-  to_data(point, state.anchors, state.starts);
+  decode(state, state.point, point, point);
 }
 
 bool Sampler::fits(const PathState& state) const {
-  return std::ssize(state.registers) == kPathRegisters * state_ && state.anchors.size() == channels_.size() &&
-         state.starts.size() == channels_.size() && state.conditions.size() == encoded_.size();
+  return std::ssize(state.registers) == kPathRegisters * state_ && std::ssize(state.anchors) == channels() &&
+         std::ssize(state.starts) == channels() && std::ssize(state.previous) == channels() &&
+         state.conditions.size() == paths_[0].conditions.size() &&
+         state.label < std::max<Index>(1, std::ssize(description_->labels));
 }
 
 }  // namespace fusde

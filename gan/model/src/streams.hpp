@@ -8,7 +8,7 @@
 namespace fusde {
 
 /// The children of a sampling seed. The numbering is frozen: it decides every sampled path.
-enum SamplingStream { kInitialNoise, kBrownianNoise, kLabels };
+enum SamplingStream { kInitialNoise, kBrownianNoise, kLabels, kPathLaw };
 
 /// `bounds` are the running totals of the labels' shares.
 inline Index draw_label(std::span<const double> bounds, Seed seed, std::uint64_t path) {

@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainStatus, step, steps, warm_steps, extensi
 namespace {
 
 constexpr const char* kFormat = "fusde-checkpoint";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 void check_settings(const std::string& saved, const std::string& current) {
   std::istringstream lines(saved);
@@ -25,6 +25,8 @@ void check_settings(const std::string& saved, const std::string& current) {
     require(("\n" + current).find("\n" + line + "\n") != std::string::npos, "the run was started with '", line,
             "', which differs from this one's settings");
   }
+  require(saved.find("\nrule = ") != std::string::npos || current.find("\nrule = ") == std::string::npos,
+          "the run was started without rules");
 }
 
 TrainStatus checked_status(const Safetensors& content, const std::string& name, const RunState& state) {
@@ -43,12 +45,14 @@ TrainStatus checked_status(const Safetensors& content, const std::string& name, 
 
 }  // namespace
 
-Safetensors write_checkpoint(const RunIdentity& identity, const RunState& now, const RunState& good) {
+Safetensors write_checkpoint(const Description& description, const TrainSettings& settings, bool trains_on_all,
+                             const RunState& now, const RunState& good) {
   Safetensors content{{},
                       {{"format", kFormat},
                        {"format_version", std::to_string(kVersion)},
-                       {"data", identity.data},
-                       {"settings", identity.settings}}};
+                       {"description", to_json_text(description)},
+                       {"split", trains_on_all ? "none" : "held out"},
+                       {"settings", to_config(settings)}}};
   for (const auto& [name, state] : {std::pair{"now", &now}, {"good", &good}}) {
     content.metadata[name] = nlohmann::json(state->status).dump();
     for (std::size_t i = 0; i < state->tensors.size(); ++i)
@@ -57,11 +61,34 @@ Safetensors write_checkpoint(const RunIdentity& identity, const RunState& now, c
   return content;
 }
 
-void read_checkpoint(const Safetensors& content, const RunIdentity& identity, RunState& now, RunState& good) try {
-  check_format(content, kFormat, kVersion);
-  require(entry(content.metadata, "data") == identity.data,
-          "the run was started on other data, or with other options for reading it");
-  check_settings(entry(content.metadata, "settings"), identity.settings);
+Premises read_premises(const Safetensors& content, const Dataset& data, const Split& split,
+                       const TrainSettings& given) {
+  if (check_format(content, kFormat, kVersion) == 1) return migrated_premises(content, data, split, given);
+  Premises premises{description_from_json(entry(content.metadata, "description")), split, given};
+  if (entry(content.metadata, "split") == "none") premises.split = {evenly_spaced(data.paths(), data.paths())};
+  require(premises.description.fingerprint == fingerprint(data, premises.split), kOtherData);
+  require(premises.description.channels.size() == data.channels.size() &&
+              premises.description.labels == data.label_names &&
+              premises.description.conditioning.context == data.context &&
+              premises.description.conditioning.names.size() == data.condition_names.size(),
+          "the checkpoint's description does not fit its data");
+  return premises;
+}
+
+TableOptions reading_for(const Safetensors& checkpoint, TableOptions options) {
+  // Version 1's runs looked for no sentinels, and took no steps as equal that were not.
+  TableOptions then{.clock = RowClock::kExact, .missing = std::vector<double>()};
+  if (check_format(checkpoint, kFormat, kVersion) > 1)
+    then = description_from_json(entry(checkpoint.metadata, "description")).reading.options;
+  if (!options.missing) options.missing = then.missing;
+  const bool own_times =
+      options.clock == RowClock::kTime || (options.clock == RowClock::kAuto && options.id && !options.window);
+  if (own_times && then.clock == RowClock::kExact) options.clock = RowClock::kExact;
+  return options;
+}
+
+void read_states(const Safetensors& content, const TrainSettings& settings, RunState& now, RunState& good) try {
+  check_settings(entry(content.metadata, "settings"), to_config(settings));
   const TrainStatus status = checked_status(content, "now", now);
   good.status = checked_status(content, "good", good);
   now.status = status;

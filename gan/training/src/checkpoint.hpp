@@ -13,15 +13,23 @@ struct RunState {
   TrainStatus status;
 };
 
-/// What must be the same for a run to go on.
-struct RunIdentity {
-  std::string data;
-  std::string settings;
+/// What a run is set up from.
+struct Premises {
+  Description description;
+  Split split;
+  TrainSettings settings;
 };
 
-Safetensors write_checkpoint(const RunIdentity& identity, const RunState& now, const RunState& good);
+Safetensors write_checkpoint(const Description& description, const TrainSettings& settings, bool trains_on_all,
+                             const RunState& now, const RunState& good);
 
-/// Overwrites both states, once the whole checkpoint is known to fit them.
-void read_checkpoint(const Safetensors& content, const RunIdentity& identity, RunState& now, RunState& good);
+/// Those of the checkpoint's run. Throws if that had other data.
+Premises read_premises(const Safetensors& content, const Dataset& data, const Split& split, const TrainSettings& given);
+/// The same for version 1, whose description was not saved.
+Premises migrated_premises(const Safetensors& content, const Dataset& data, const Split& split, TrainSettings given);
+/// Overwrites both states, once the whole checkpoint is known to fit them and the settings.
+void read_states(const Safetensors& content, const TrainSettings& settings, RunState& now, RunState& good);
+
+inline constexpr const char* kOtherData = "the run was started on other data, or with other options for reading it";
 
 }  // namespace fusde

@@ -6,7 +6,6 @@
 #include <fusde/autodiff/ops.hpp>
 #include <fusde/gan/batches.hpp>
 #include <fusde/gan/losses.hpp>
-#include <fusde/gan/scaling.hpp>
 #include <fusde/gan/series.hpp>
 #include <fusde/gan/simulate.hpp>
 #include <fusde/kernels/devices.hpp>
@@ -31,11 +30,36 @@ Numbers gaps_as(double marker, Numbers values) {
 TEST(Windows, StartWithEachSeriesAndCountWhatTheyLeave) {
   const std::vector<Series> series{{{1, 2, 3, kGap, kGap, 6, 7}, 0}, {{10, kGap, 30, 40}, 1}, {{5}, 0}};
   const Windows windows = cut_windows(series, {"x"}, {"a", "b"}, 3, 3);
-  EXPECT_EQ(gaps_as(-1, windows.data.values), (Numbers{1, 2, 3, 10, -1, 30}));
+  EXPECT_EQ(gaps_as(-1, windows.data.thinned(2).values), (Numbers{1, 2, 3, 10, -1, 30}));
+  EXPECT_EQ(windows.data.last_values, (Numbers{5, 40}));
   EXPECT_EQ(windows.data.labels, (std::vector<Index>{0, 1}));
   EXPECT_EQ(windows.dropped, 1);
   EXPECT_EQ(windows.leftover_rows, 3);
   EXPECT_TRUE(fails_with("longer than the longest", [&] { cut_windows(series, {"x"}, {}, 8, 1); }));
+}
+
+TEST(Windows, AreViewsOfTheirSeries) {
+  const std::vector<Series> series{{{1, 2, 3, 4}}, {{9}}, {{5, 6, 7}}};
+  const Dataset data = cut_windows(series, {"x"}, {}, 3, 1).data;
+  EXPECT_EQ(data.values, (Numbers{1, 2, 3, 4, 5, 6, 7}));
+  EXPECT_EQ(data.offsets, (std::vector<Index>{0, 1, 4}));
+}
+
+TEST(Panels, MergeTimesThatDifferByRounding) {
+  const std::vector<Series> series{{{1, 2, 3}, -1, {0, 0.2, 0.7}}, {{4, 5, 6}, -1, {0.1, 0.3, 0.8}}};
+  EXPECT_EQ(make_panel(series, {"x"}, {}).data.values, (Numbers{1, 2, 3, 4, 5, 6}));
+  EXPECT_EQ(make_panel(series, {"x"}, {}, true).data.points(), 5);
+}
+
+TEST(Splits, GiveARareLabelToTraining) {
+  Dataset data = Dataset::from_array(Array({100, 2}, counting_times(200)));
+  data.label_names = {"usual", "rare"};
+  data.labels.resize(100);
+  data.labels[8] = 1;
+  const Split split = split_dataset(data);
+  EXPECT_EQ(std::ranges::count(split.train, 8), 1);
+  EXPECT_EQ(split.validation.size(), 9);
+  EXPECT_EQ(split.test.size(), 10);
 }
 
 TEST(Panels, KeepEachSeriesOwnTimes) {
@@ -70,31 +94,6 @@ TEST(Splits, AtATimeLeaveOutPathsThatStraddleIt) {
   EXPECT_EQ(split.test, (std::vector<Index>{8, 9, 10, 11}));
 }
 
-TEST(Scaling, SuitsEachKindOfChannelAndInverts) {
-  Series series;
-  double price = 100;
-  for (Index row = 0; row < 4000; ++row) {
-    const double shock = uniform_draw(1, row) - 0.5;
-    price *= std::exp(0.002 + 0.02 * shock);
-    series.values.insert(series.values.end(), {price, std::exp(6 * shock), 1e9 + shock, 7});
-  }
-  const Dataset data = cut_windows({&series, 1}, {"price", "level", "offset", "constant"}, {}, 16, 16).data;
-  const std::vector<ChannelScaling> scaling = choose_scaling(data);
-  EXPECT_TRUE(scaling[0].anchored && scaling[0].warp == Warp::kLog && scaling[0].start == price);
-  EXPECT_TRUE(!scaling[1].anchored && scaling[1].warp == Warp::kSoftplus && scaling[1].to_data(-20, 0) > 0);
-  EXPECT_EQ(scaling[3].to_data(123, scaling[3].start), 7);
-  const Dataset standard = scaled(data, scaling);
-  for (Index channel = 0; channel < 3; ++channel) {
-    double squares = 0;
-    for (Index i = channel; i < std::ssize(data.values); i += 4) {
-      squares += standard.values[i] * standard.values[i] / 4000;
-      ASSERT_NEAR(scaling[channel].to_data(standard.values[i], first_value(data, i / 64, channel)) / data.values[i], 1,
-                  1e-12);
-    }
-    EXPECT_NEAR(squares, 1, 1e-4) << channel;
-  }
-}
-
 TEST_P(Gaps, GeneratedPathsGetTheRealOnesPattern) {
   const Dataset data{{"a", "b"}, {0, 1, 3, 4, 5}, {kGap, kGap, 1, kGap, kGap, kGap, 4, kGap, kGap, kGap}};
   const Batch batch = BatchSource(data, device()).select({0});
@@ -103,6 +102,15 @@ TEST_P(Gaps, GeneratedPathsGetTheRealOnesPattern) {
                            {0, 0, 0, 0, 4, 0, 6, 0, 6, 0}),
             1e-7);
   EXPECT_EQ(batch.pattern.lengths(), std::vector<Index>{4});
+}
+
+TEST_P(Gaps, AnAnchoredChannelCountsFromItsFirstObservation) {
+  const Dataset data{{"a"}, {0, 1, 2, 3}, {kGap, kGap, 5, 7}};
+  const Batch batch =
+      BatchSource(EncodedPaths({.channels = {{.anchored = true}}}, data, std::array<Index, 1>{0}, 0), device())
+          .select({0});
+  EXPECT_EQ(numbers(batch.real), (Numbers{0, 0, 0, 2}));
+  EXPECT_EQ(numbers(batch.pattern(tensor({1, 4, 1}, {0, 1, 3, 6}))), (Numbers{0, 0, 0, 3}));
 }
 
 TEST_P(Gaps, PaddingChangesNeitherScoreNorGradient) {

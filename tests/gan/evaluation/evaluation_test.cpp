@@ -6,6 +6,7 @@
 #include <fusde/gan/simulate.hpp>
 #include <fusde/kernels/devices.hpp>
 
+#include "made_up_paths.hpp"
 #include "support/checks.hpp"
 
 namespace fusde {
@@ -13,11 +14,6 @@ namespace {
 
 Dataset simulated(Process process, Seed seed, Index paths = 4096, Index points = 64) {
   return Dataset::from_array(simulate(process, seed, {0, paths}, points));
-}
-
-Assessment assess(const Dataset& samples, const Dataset& real, Index learning_paths = 0) {
-  return evaluate(Array({samples.paths(), samples.points(), 1}, samples.values), real, split_dataset(real),
-                  cpu_device(), {.learning_paths = learning_paths});
 }
 
 void expect_caught_only_by(const Assessment& assessment, const std::string& metric) {
@@ -86,12 +82,10 @@ TEST(Evaluation, OverlappingWindowsDoNotCountAsMoreData) {
   EXPECT_NEAR((volatility.high - volatility.real) / volatility.real, 3 * std::sqrt(0.75 / 4000), 0.02);
 }
 
-TEST(Evaluation, SaysThatADiffusionCannotMakeTicks) {
+TEST(Evaluation, FailsSmoothPathsInPlaceOfTicks) {
   Dataset ticks = simulated(Process::kOu, 1, 500);
   for (double& value : ticks.values) value = std::round(value);
-  const Assessment assessment = assess(simulated(Process::kOu, 2, 500), ticks);
-  ASSERT_EQ(assessment.notes.size(), 1);
-  EXPECT_NE(assessment.notes[0].find("diffusion cannot"), std::string::npos);
+  EXPECT_EQ(assess(simulated(Process::kOu, 2, 500), ticks).metric("zero_moves").verdict, Verdict::kFail);
 }
 
 TEST(Evaluation, ThePapersMetricsTellGoodSamplesFromBad) {

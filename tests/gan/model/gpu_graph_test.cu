@@ -34,8 +34,8 @@ TEST_P(Graphs, CaptureTheSamplersAndEachRunDrawsNewPaths) {
   for (const std::uint64_t first : {0, 100}) {
     ASSERT_EQ(cudaGraphLaunch(runnable, stream), cudaSuccess);
     ASSERT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
-    EXPECT_EQ(numbers(out), numbers(model.sample_on_device({first, 100}, options)));
-    EXPECT_EQ(numbers(point), numbers(slice(out, 1, out.shape()[1] - 1, out.shape()[1])));
+    EXPECT_EQ(comparable(numbers(out)), comparable(numbers(model.sample_on_device({first, 100}, options))));
+    EXPECT_EQ(comparable(numbers(point)), comparable(numbers(slice(out, 1, out.shape()[1] - 1, out.shape()[1]))));
   }
   EXPECT_EQ(cudaGraphExecDestroy(runnable), cudaSuccess);
   EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);

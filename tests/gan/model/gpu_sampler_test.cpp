@@ -16,8 +16,8 @@ FUSDE_ON_EVERY_DEVICE(OnDevice);
 
 TEST_P(OnDevice, PathsAreTheHostsAndHaveDeltas) {
   for (const auto& [model, options] : saved_models(device())) {
-    EXPECT_LT(relative_error(numbers(model.sample_on_device({3, 20}, options)),
-                             model.sample({3, 20}, options).values<double>()),
+    EXPECT_LT(relative_error(comparable(numbers(model.sample_on_device({3, 20}, options))),
+                             comparable(model.sample({3, 20}, options).values<double>())),
               1e-6);
   }
   const Model model = saved_models(device()).front().first;
@@ -81,8 +81,8 @@ TEST_P(OnGpu, TheSamplerMovesOnByItself) {
     const GpuSampler sampler(model, kPaths, options);
     for (const std::uint64_t first : {0, 20, 7, 27}) {
       if (first == 7) sampler.seek(first, device()->stream());
-      EXPECT_EQ(numbers(whole(sampler, model, std::ssize(model.times))),
-                numbers(model.sample_on_device({first, kPaths}, options)))
+      EXPECT_EQ(comparable(numbers(whole(sampler, model, std::ssize(model.times)))),
+                comparable(numbers(model.sample_on_device({first, kPaths}, options))))
           << first;
     }
   }
@@ -90,12 +90,12 @@ TEST_P(OnGpu, TheSamplerMovesOnByItself) {
 
 // Every kind of draw, against the CPU's Sampler, and then a step at a time against that.
 TEST_P(OnGpu, DrawsAreTheHostsAndStepsHaveTheBitsOfWholePaths) {
-  for (int trial = 0; trial < 6; ++trial) {
+  for (int trial = 0; trial < 8; ++trial) {
     SCOPED_TRACE(trial);
-    auto [model, options] = saved_models(device()).at(trial % 2);
+    auto [model, options] = saved_models(device()).at(trial < 6 ? trial % 2 : 2);
     if (trial == 2) model.generator.stepping.solver = Solver::kReversibleHeun;
-    const Index points = std::ssize(model.times) + trial - 2;
-    const GpuDraw draw{points, trial / 2 == 1, trial == 4, trial / 2 == 2};
+    const Index points = std::ssize(model.times) + trial % 6 - 2;
+    const GpuDraw draw{points, trial / 2 == 1 || trial == 7, trial == 4, trial / 2 == 2};
     const GpuSampler sampler(model, kPaths, options, draw);
     const Var noise = draw.takes_noise ? standard_normal(1, {0, kPaths}, sampler.noise_size(), device()) : Var();
     const Var starts = draw.takes_starts ? exp(standard_normal(2, {0, kPaths}, 3, device())) : Var();
@@ -106,9 +106,10 @@ TEST_P(OnGpu, DrawsAreTheHostsAndStepsHaveTheBitsOfWholePaths) {
     const std::vector<double> host_starts = starts.defined() ? numbers(slice(starts, 1, 0, 1)) : std::vector<double>();
     std::vector<float> expected(paths.value().count());
     Sampler(model, points)
-        .sample({options.seed, 6, -1, host_starts, draw.antithetic, host_noise, options.history, options.conditions},
+        .sample({options.seed, 6, -1, host_starts, draw.antithetic, host_noise, options.history, options.conditions,
+                 options.draws_start},
                 expected);
-    EXPECT_LT(relative_error(numbers(paths), {expected.begin(), expected.end()}), 1e-4);
+    EXPECT_LT(relative_error(comparable(numbers(paths)), comparable<double>({expected.begin(), expected.end()})), 1e-4);
 
     const GpuStepper stepper(model, kPaths, options, draw);
     const Tensor state = floats({static_cast<Index>(stepper.state_bytes() / sizeof(float))});
@@ -118,7 +119,8 @@ TEST_P(OnGpu, DrawsAreTheHostsAndStepsHaveTheBitsOfWholePaths) {
     stepper.begin(state.data(), first.data<float>(), device()->stream(),
                   {starts.value().data<float>(), initial.value().data<float>()});
     const Var rest = finish(stepper, model, state, 0, noise);
-    EXPECT_EQ(numbers(options.history.empty() ? concat({first, rest}, 1) : rest), numbers(paths));
+    EXPECT_EQ(comparable(numbers(options.history.empty() ? concat({first, rest}, 1) : rest)),
+              comparable(numbers(paths)));
   }
 }
 

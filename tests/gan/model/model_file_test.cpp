@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <nlohmann/json.hpp>
+
 #include <fusde/core/error.hpp>
 #include <fusde/core/npy.hpp>
 #include <fusde/gan/model.hpp>
@@ -20,9 +22,9 @@ TEST_P(ModelFile, EveryVersionSamplesTheSamePaths) {
   int version = 0;
   for (const auto& [model, options] : saved_models(device())) {
     const Array expected = read_npy(fixture(message("formats/model-v", ++version, "-seed-7.npy")));
-    EXPECT_LT(
-        relative_error(model.sample({0, expected.shape()[0]}, options).values<double>(), expected.values<double>()),
-        1e-5)
+    EXPECT_LT(relative_error(comparable(model.sample({0, expected.shape()[0]}, options).values<double>()),
+                             comparable(expected.values<double>())),
+              1e-5)
         << version;
   }
   EXPECT_EQ(version, kModelFormatVersion);
@@ -32,8 +34,23 @@ TEST(ModelFiles, SaveWhatTheyLoad) {
   const Scratch scratch;
   for (const auto& [model, options] : saved_models(cpu_device())) {
     model.save(scratch / "copy");
-    EXPECT_EQ(Model::load(scratch / "copy", cpu_device()).sample({0, 9}, options).values<float>(),
-              model.sample({0, 9}, options).values<float>());
+    EXPECT_EQ(comparable(Model::load(scratch / "copy", cpu_device()).sample({0, 9}, options).values<float>()),
+              comparable(model.sample({0, 9}, options).values<float>()));
+  }
+}
+
+TEST(ModelFiles, ADescriptionThatDoesNotHoldTogetherIsRefused) {
+  const Safetensors sound = read_safetensors(fixture("formats/model-v3.safetensors"));
+  const std::vector<std::pair<const char*, nlohmann::json>> damages{
+      {"/channels/0/warp", "cubic"},     {"/channels/0/scale", nullptr},     {"/channels/0/step", -1},
+      {"/channels/0/relation", "above"}, {"/law/marginals/0/levels/1", -99}, {"/law/has_lengths", false},
+      {"/label_shares/0", -1},           {"/channels/1/others/0", 99}};
+  for (const auto& [place, value] : damages) {
+    nlohmann::json config = nlohmann::json::parse(sound.metadata.at("config"));
+    config[nlohmann::json::json_pointer(place)] = value;
+    Safetensors content = sound;
+    content.metadata["config"] = config.dump();
+    EXPECT_THROW(Model::from_content(content, cpu_device()), std::invalid_argument) << place;
   }
 }
 
@@ -46,7 +63,7 @@ TEST(ModelFiles, NonFiniteInconsistentAndNewerOnesAreRefusedByName) {
     return fails_with("bad: " + cause, [&] { Model::load(scratch / "bad", cpu_device()); });
   };
   EXPECT_TRUE(
-      refused("the file has format version 3", [](Safetensors& file) { file.metadata["format_version"] = "3"; }));
+      refused("the file has format version 4", [](Safetensors& file) { file.metadata["format_version"] = "4"; }));
   EXPECT_TRUE(refused("the model's tensors do not match", [](Safetensors& file) {
     file.arrays["generator.jumps"] = Array({1, 3}, DType::kFloat32);
   }));

@@ -66,7 +66,7 @@ TEST(Sampler, WholePathsAndSingleStepsHaveTheModelsBits) {
 }
 
 TEST(Sampler, ContinuesAHistoryWithJumpsInTheModelsBitsAndAllocatesNothing) {
-  const auto [model, options] = saved_models(cpu_device()).back();
+  const auto [model, options] = saved_models(cpu_device()).at(1);
   const std::vector<float> expected = model.sample({0, 40}, options).values<float>();
   Sampler sampler(model);
   std::vector<float> paths(expected.size());
@@ -85,6 +85,26 @@ TEST(Sampler, ContinuesAHistoryWithJumpsInTheModelsBitsAndAllocatesNothing) {
   EXPECT_EQ(stepped, expected);
   EXPECT_EQ(start, (std::array<float, 2>{99, 1}));
   EXPECT_TRUE(fails_with("continues a history", [&] { sampler.sample({.conditions = draw.conditions}, paths); }));
+}
+
+TEST(Sampler, KeepsRulesAndDrawsPremisesInTheModelsBitsAndAllocatesNothing) {
+  const auto [model, options] = saved_models(cpu_device()).at(2);
+  const std::vector<float> expected = model.sample({0, 40}, options).values<float>();
+  Sampler sampler(model);
+  std::vector<float> paths(expected.size());
+  std::vector<float> stepped(expected.size());
+  PathState state = sampler.make_state();
+  Draw draw{.seed = options.seed, .draws_start = true};
+  const auto width = static_cast<std::size_t>(sampler.channels());
+  const long before = allocations;
+  sampler.sample(draw, paths);
+  for (float* out = stepped.data(); draw.first_path < 40; ++draw.first_path) {
+    sampler.begin(draw, state, {std::exchange(out, out + width), width});
+    for (Index step = 0; step < sampler.steps(); ++step, out += width) sampler.step(state, {out, width});
+  }
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(comparable(paths), comparable(expected));
+  EXPECT_EQ(comparable(stepped), comparable(expected));
 }
 
 TEST(Sampler, AllocatesNothingAndBranches) {

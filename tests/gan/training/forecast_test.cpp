@@ -27,7 +27,7 @@ std::pair<double, double> moments_at(const Array& samples, Index point) {
   return {sum / count, std::sqrt(squares / count - sum * sum / count / count)};
 }
 
-LoadedData windows_of(std::vector<double> series, Index context, Index window) {
+LoadedData forecast_windows(std::vector<double> series, Index context, Index window) {
   return cut_records({.channels = {"x"}, .records = {{.values = std::move(series)}}},
                      {.window = window, .context = context});
 }
@@ -35,8 +35,7 @@ LoadedData windows_of(std::vector<double> series, Index context, Index window) {
 TEST(Forecasts, AHistoryIsSummarisedOverDoublingSpans) {
   const Conditioning conditioning{{"rate"}, 4};
   std::vector<double> features(conditioning.feature_count(1));
-  conditioning.measure(std::vector<ChannelScaling>(1), std::array{0.5}, std::array<double, 5>{99, 1, NAN, 7, 3},
-                       features);
+  conditioning.measure(std::vector<Channel>(1), std::array{0.5}, std::array<double, 5>{99, 1, NAN, 7, 3}, features);
   EXPECT_LT(relative_error(features, {0.5, 3, -4, 2, -4, 2, 2, std::pow((16 + 36) / 3.0, 0.25)}), 1e-15);
 }
 
@@ -44,7 +43,7 @@ TEST(Forecasts, LearnOusConditionalLawAndItsBandsCover) {
   constexpr double kKept = 0.9;
   std::vector<double> series = normals(1, 200'000);
   for (std::size_t i = 1; i < series.size(); ++i) series[i] += kKept * series[i - 1];
-  const LoadedData loaded = windows_of(series, 3, 8);
+  const LoadedData loaded = forecast_windows(series, 3, 8);
   const Model model = train(loaded.data, {}, cpu_device());
   EXPECT_EQ(model.times, (std::vector<double>{1, 2, 3, 4, 5, 6, 7, 8}));
   // Root mean squares, in units of the exact spread, as docs/results.md has them.
@@ -76,7 +75,7 @@ TEST(Forecasts, LearnThatTodaysVolatilityCounts) {
   double level = 0;
   for (std::size_t i = 0; i < prices.size(); ++i)
     prices[i] = 100 * std::exp(level += prices[i] * (i / 500 % 2 == 0 ? 0.005 : 0.02));
-  const Model model = train(windows_of(prices, 17, 6).data, {.steps = 600, .warm_start = 1}, cpu_device());
+  const Model model = train(forecast_windows(prices, 17, 6).data, {.steps = 600, .warm_start = 1}, cpu_device());
   for (const double volatility : {0.005, 0.02}) {
     std::vector<double> history(prices.begin() + (volatility < 0.01 ? 100 : 600),
                                 prices.begin() + (volatility < 0.01 ? 120 : 620));
@@ -102,7 +101,8 @@ TEST(Forecasts, LearnARealValuedCondition) {
     EXPECT_NEAR(mean, 4 * slope, 0.2);
     EXPECT_NEAR(spread, 2, 0.15);
   }
-  EXPECT_TRUE(fails_with("takes 1 conditions (slope)", [&] { model.sample({0, 1}); }));
+  EXPECT_NEAR(moments_at(model.sample({0, 8000}), 4).first, 4, 0.2);
+  EXPECT_TRUE(fails_with("takes 1 conditions (slope)", [&] { model.sample({0, 1}, {.conditions = {1, 1}}); }));
 }
 
 }  // namespace

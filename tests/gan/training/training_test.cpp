@@ -11,6 +11,7 @@
 #include "emulated_device.hpp"
 #include "support/checks.hpp"
 #include "support/devices.hpp"
+#include "support/ruled_table.hpp"
 
 namespace fusde {
 namespace {
@@ -111,6 +112,47 @@ TEST(Trainer, LearnsTheMarginalsFromTheMmdAlone) {
   EXPECT_LT(evaluate(model, data, split_dataset(data), {.learning_paths = 0}).metric("ks").value, 0.15);
 }
 
+TEST(Trainer, LearnsFromAnObjectiveOfTheUsers) {
+  struct Raised final : Objective {
+    Var loss(const Model& model, const Batch& batch, Seed seed) const override {
+      return distance_of(batch, generate_like(model, batch, seed));
+    }
+    double distance(const Model& /*model*/, const Batch& batch, const Var& fake) const override {
+      return distance_of(batch, fake).value().item();
+    }
+    static Var distance_of(const Batch& batch, const Var& fake) { return square(mean(fake - batch.real) - 2); }
+  };
+  const Dataset data = ou(400, 6);
+  Trainer trainer(data, split_dataset(data),
+                  {.steps = 400, .warm_start = 0, .statistics_weight = 0, .generator_rate = 0.01, .keep_best = false},
+                  cpu_device(), nullptr,
+                  [](const BatchSource&, const Generator&, Seed) { return std::make_unique<Raised>(); });
+  finish(trainer);
+  EXPECT_NEAR(mean_of(trainer.model().generate(1, {0, 2000}, {})), 2, 0.1);
+}
+
+TEST(Trainer, LearnsHowOftenRepeatedValuesOccurAndChange) {
+  const RuledTable table(1, 12'000);
+  const Dataset data = windows_of({table.columns[2], table.columns[5], table.columns[10]});
+  const Dataset samples = Dataset::from_array(
+      train(data, {.steps = 700, .warm_start = 1}, cpu_device()).sample({0, 4000}, {}, DType::kFloat64));
+  const auto shares = [](const Dataset& paths, Index channel) {
+    std::array<double, 2> counts{};  // of zeros, and of zero moves
+    for (Index i = 0; i < paths.paths() * 11; ++i) {
+      const double value = paths.at(i / 11, i % 11, channel);
+      counts[0] += value == 0 ? 1 : 0;
+      counts[1] += value == paths.at(i / 11, i % 11 + 1, channel) ? 1 : 0;
+    }
+    return std::array{counts[0] / static_cast<double>(paths.paths() * 11),
+                      counts[1] / static_cast<double>(paths.paths() * 11)};
+  };
+  for (Index channel = 0; channel < 3; ++channel) {
+    for (const int which : {0, 1})
+      EXPECT_NEAR(shares(samples, channel).at(which), shares(data, channel).at(which), 0.04)
+          << data.channels[channel] << which;
+  }
+}
+
 TEST(Trainer, GapsDoNotLowerTheVolatility) {
   Dataset data = ou(4096, 16);
   for (std::size_t i = 0; i < data.values.size(); ++i) {
@@ -147,7 +189,7 @@ TEST(Trainer, EveryPresetAndKindOfCriticMovesTheGenerator) {
     finish(trainer);
     EXPECT_NE(weights(trainer.model()), before) << name;
   }
-  EXPECT_EQ(resolved(preset("ou"), ou(512, 4)).steps, 100);
+  EXPECT_EQ(resolved(preset("ou"), EncodedPaths(ou(512, 4))).steps, 100);
 }
 
 TEST(Trainer, ADivergingRunGoesBackAndThenSaysWhy) {
@@ -177,7 +219,7 @@ TEST(Trainer, MemoryIsFlatOverALongRun) {
 TEST(Trainer, TheCriticsFirstSlopeStaysSmallOnLongNoisyPaths) {
   for (const Index points : {64, 640, 6400}) {
     const Var noise = standard_normal(1, {0, 8}, points, cpu_device()).view({8, points, 1});
-    const TrainSettings settings = resolved({}, Dataset::from_array(noise.value().to_array()));
+    const TrainSettings settings = resolved({}, EncodedPaths(Dataset::from_array(noise.value().to_array())));
     const double horizon = *settings.step_size * static_cast<double>(points - 1);
     const Critic critic{Networks::random_critic({.width = 32}, 1, cpu_device()),
                         {TimeGrid::uniform(0, horizon, points), {horizon / 2, 2 / horizon}},

@@ -18,23 +18,26 @@ body { font: 15px/1.5 sans-serif; color: #222; background: white; max-width: 114
 .verdict { padding: 0.8em 1em; border-radius: 6px; font-size: 1.1em }
 .pass { background: #e2f3e2 } .fail { background: #fbe0de } .unclear { background: #fdf3d5 }
 .real { color: #1f6fb4 } .generated { color: #e0701a }
+.findings { font-size: 1.1em } figure { margin: 0 } figcaption { padding-left: 14% }
+details { border-top: 1px solid #e6e6e6; padding: 0.4em 0; overflow-x: auto } summary { cursor: pointer; font-weight: bold }
 table { border-collapse: collapse } th, td { padding: 2px 12px; border-bottom: 1px solid #e6e6e6; text-align: left }
 </style>
 )";
 
 void write_metrics(std::ostream& html, const Assessment& assessment) {
-  html << "<h2>Metrics</h2><p>The band is where chance alone could put a perfect model. A metric passes inside it, or "
-          "within the "
-          "tolerance of the real value. Default training fits those marked * directly, so they are not independent "
-          "evidence.</p>\n"
-          "<table><tr><th>Metric<th>Channel<th>Generated<th>Real<th>Band<th>Tolerance<th>Verdict\n";
+  html
+      << "<details><summary>All metrics</summary><p>The band is where chance alone could put a perfect model. A metric "
+         "passes inside it, or within the tolerance of the real value. Default training fits those marked * directly, "
+         "so they are not independent "
+         "evidence.</p>\n"
+         "<table><tr><th>Metric<th>Channel<th>Generated<th>Real<th>Band<th>Tolerance<th>Verdict\n";
   for (const Metric& metric : assessment.metrics) {
-    html << "<tr><td>" << metric.name << (metric.fitted ? " *" : "") << "<td>" << escape_html(metric.channel) << "<td>"
-         << number_text(metric.value) << "<td>" << number_text(metric.real) << "<td>" << band_text(metric) << "<td>"
-         << (metric.tolerance > 0 ? number_text(metric.tolerance) : "") << "<td class='"
+    html << "<tr><td>" << metric.name << (metric.fitted ? " *" : "") << "<td>" << escape_html(subject_text(metric))
+         << "<td>" << number_text(metric.value) << "<td>" << number_text(metric.real) << "<td>" << band_text(metric)
+         << "<td>" << (metric.tolerance > 0 ? number_text(metric.tolerance) : "") << "<td class='"
          << name_of(kVerdictClasses, metric.verdict) << "'>" << name_of(kVerdictNames, metric.verdict) << '\n';
   }
-  html << "</table>\n";
+  html << "</table></details>\n";
 }
 
 std::vector<Chart> training_charts(const TrainStatus& status) {
@@ -51,13 +54,27 @@ std::vector<Chart> training_charts(const TrainStatus& status) {
           {"Training", "Distance seen by the objective", "step", {objective}}};
 }
 
-void write_charts(std::ostream& html, const std::vector<Chart>& charts) {
+void write_featured_charts(std::ostream& html, const std::vector<Chart>& charts) {
+  html << "<div class='charts'>\n";
+  for (const Chart& chart : charts) {
+    if (chart.featured)
+      html << "<figure><figcaption>" << escape_html(chart.section) << "</figcaption>" << chart_svg(chart)
+           << "</figure>\n";
+  }
+  html << "</div>\n";
+}
+
+void write_folded_charts(std::ostream& html, const std::vector<Chart>& charts) {
   for (std::size_t i = 0; i < charts.size(); ++i) {
     if (i == 0 || charts[i].section != charts[i - 1].section)
-      html << "<h2>" << escape_html(charts[i].section) << "</h2><div class='charts'>\n";
+      html << "<details><summary>Charts: " << escape_html(charts[i].section) << "</summary><div class='charts'>\n";
     html << chart_svg(charts[i]);
-    if (i + 1 == charts.size() || charts[i].section != charts[i + 1].section) html << "</div>\n";
+    if (i + 1 == charts.size() || charts[i].section != charts[i + 1].section) html << "</div></details>\n";
   }
+}
+
+void write_items(std::ostream& html, const std::vector<std::string>& items) {
+  for (const std::string& item : items) html << "<li>" << escape_html(item) << '\n';
 }
 
 }  // namespace
@@ -67,16 +84,19 @@ std::string html_report(const Report& report) {
   std::ostringstream html;
   html << kHead << "<title>" << escape_html(report.title) << "</title><h1>" << escape_html(report.title)
        << "</h1>\n<p class='verdict " << name_of(kVerdictClasses, assessment.verdict)
-       << "'><b>Verdict: " << name_of(kVerdictNames, assessment.verdict) << ".</b> " << escape_html(assessment.summary)
-       << "</p>\n<ul><li>" << assessment.real_paths << " <b class='real'>real</b> paths are compared with "
-       << assessment.generated_paths << " <b class='generated'>generated</b> ones.\n";
-  for (const auto* notes : {&assessment.notes, &report.notes}) {
-    for (const std::string& note : *notes) html << "<li>" << escape_html(note) << '\n';
-  }
+       << "'><b>Verdict: " << name_of(kVerdictNames, assessment.verdict) << ".</b></p>\n<ul class='findings'>";
+  write_items(html, assessment.findings);
+  html << "</ul>\n<p>" << assessment.real_paths << " <b class='real'>real</b> paths are compared with "
+       << assessment.generated_paths << " <b class='generated'>generated</b> ones.</p>\n";
+  write_featured_charts(html, assessment.charts);
+  html << "<ul>";
+  write_items(html, {assessment.summary});
+  write_items(html, assessment.notes);
+  write_items(html, report.notes);
   html << "</ul>\n";
-  write_charts(html, assessment.charts);
-  if (report.training != nullptr) write_charts(html, training_charts(*report.training));
   write_metrics(html, assessment);
+  write_folded_charts(html, assessment.charts);
+  if (report.training != nullptr) write_folded_charts(html, training_charts(*report.training));
   return html.str() + "</html>\n";
 }
 

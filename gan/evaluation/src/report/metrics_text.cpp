@@ -7,15 +7,13 @@
 
 #include <fusde/core/names.hpp>
 
+#include "../checks.hpp"
 #include "parts.hpp"
 
 namespace fusde {
 namespace {
 
-std::pair<bool, double> badness(const Metric& metric) {
-  const double allowed = std::fmax(metric.tolerance, metric.high - metric.real);
-  return {metric.verdict == Verdict::kFail, std::fmax(0, std::abs(metric.value - metric.real) / allowed)};
-}
+std::pair<bool, double> badness(const Metric& metric) { return {metric.verdict == Verdict::kFail, severity(metric)}; }
 
 }  // namespace
 
@@ -23,6 +21,10 @@ std::string number_text(double value) { return std::isnan(value) ? "" : message(
 
 std::string band_text(const Metric& metric) {
   return std::isnan(metric.low) ? "" : message(std::setprecision(3), metric.low, " to ", metric.high);
+}
+
+std::string subject_text(const Metric& metric) {
+  return metric.detail.empty() ? metric.channel : message(metric.channel, " (", metric.detail, ")");
 }
 
 void print_metrics(std::ostream& out, const Assessment& assessment) {
@@ -42,11 +44,12 @@ void print_metrics(std::ostream& out, const Assessment& assessment) {
   };
   row("metric", "worst channel", "generated", "real", "band of chance", "verdict");
   for (const Metric& metric : worst) {
-    row(metric.name + (metric.fitted ? " *" : ""), metric.channel, number_text(metric.value), number_text(metric.real),
-        band_text(metric), name_of(kVerdictNames, metric.verdict));
+    row(metric.name + (metric.fitted ? " *" : ""), subject_text(metric), number_text(metric.value),
+        number_text(metric.real), band_text(metric), name_of(kVerdictNames, metric.verdict));
   }
   out << "  * Default training fits this directly, so it is not independent evidence.\n";
   for (const std::string& note : assessment.notes) out << "note: " << printable(note) << '\n';
+  for (const std::string& finding : assessment.findings) out << "- " << printable(finding) << '\n';
   out << "Verdict: " << name_of(kVerdictNames, assessment.verdict) << ". " << assessment.summary << '\n';
 }
 
@@ -55,12 +58,14 @@ std::string metrics_json(const Report& report) {
   const Assessment& assessment = report.assessment;
   nlohmann::ordered_json json{{"verdict", name_of(kVerdictNames, assessment.verdict)},
                               {"summary", assessment.summary},
+                              {"findings", assessment.findings},
                               {"notes", assessment.notes},
                               {"real_paths", assessment.real_paths},
                               {"generated_paths", assessment.generated_paths}};
   for (const Metric& metric : assessment.metrics) {
     json["metrics"].push_back({{"name", metric.name},
                                {"channel", metric.channel},
+                               {"detail", metric.detail},
                                {"value", metric.value},
                                {"real", metric.real},
                                {"low", metric.low},

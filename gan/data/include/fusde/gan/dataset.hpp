@@ -53,6 +53,9 @@ struct Dataset {
   std::span<const double> values_of(Index path) const {
     return std::span(values).subspan(offset_of(path) * channel_count(), path_size());
   }
+  std::span<const double> row_of(Index path, Index point) const {
+    return values_of(path).subspan(point * channel_count(), channel_count());
+  }
   std::span<const double> history_of(Index path) const { return values_of(path).first(context * channel_count()); }
   std::span<const double> conditions_of(Index path) const {
     return std::span(conditions).subspan(path * condition_names.size(), condition_names.size());
@@ -70,6 +73,14 @@ struct Dataset {
   void check() const;
 };
 
+/// At most `most` of the numbers under `count`.
+std::vector<Index> evenly_spaced(Index count, Index most);
+std::vector<Index> evenly_spaced(std::span<const Index> paths, Index most);
+/// A path's first value in one channel that is not a gap; NaN if there is none.
+double first_value(const Dataset& data, Index path, Index channel);
+/// Among these paths.
+std::vector<double> label_shares(const Dataset& data, std::span<const Index> paths);
+
 /// Indices of paths.
 struct Split {
   std::vector<Index> train;
@@ -78,9 +89,12 @@ struct Split {
 };
 
 /// About 80, 10 and 10%, by position alone. Windows are split by blocks of rows that are the same in every series, and
-/// a window that reaches into another part's block is left out, so no row is in two parts. With too few paths, the two
-/// held-out parts are empty.
+/// a window that reaches into another part's block is left out, so no row is in two parts. A label that would have
+/// no training path trains on all of its paths. With too few paths, the two held-out parts are empty.
 Split split_dataset(const Dataset& data);
+
+/// Indices of the labels that no training path has.
+std::vector<Index> untrained_labels(const Dataset& data, const Split& split);
 
 /// Of the paths, their labels and conditions, and the split.
 std::string fingerprint(const Dataset& data, const Split& split);

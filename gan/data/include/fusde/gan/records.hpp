@@ -1,10 +1,7 @@
-// From the rows of tables or arrays to a split data set. The command line and Python both go through here.
+// From series of rows to a split data set.
 #pragma once
 
-#include <array>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include <fusde/gan/dataset.hpp>
@@ -20,34 +17,23 @@ struct Record {
   std::vector<double> values;  ///< [rows, columns]
 };
 
-/// A column of labels or ids. Empty if there is none.
-struct RowGroups {
-  std::vector<std::string> names;
-  std::vector<Index> of_row;
-};
-
 struct Records {
   std::vector<std::string> channels;  ///< The columns, conditions included.
   std::vector<Record> records;
   bool are_paths = false;  ///< Whether each is a whole path, from an id or an array, or a long series.
+  bool dated = false;      ///< Whether the times are seconds since 1970.
+  /// For each column, the texts that its codes stand for; none for a column of numbers.
+  std::vector<std::vector<std::string>> categories;
   std::vector<std::string> notes;
+
+  bool holds_codes(std::size_t column) const { return column < categories.size() && !categories[column].empty(); }
+  bool timed() const;
 
   /// Appends the paths of [paths, points, channels] or [paths, points], or if `long_series`, the rows of
   /// [rows, channels] or [rows]. The channels are named x0, x1, ... `chosen` picks some of them.
   void add_array(const Array& array, bool long_series, const std::vector<std::string>& chosen = {});
-  /// Appends a record for each pair of label and id, in order of appearance. `times` may be empty.
-  void add_table(const std::string& source, const std::vector<std::vector<double>>& columns,
-                 const std::vector<double>& times, const RowGroups& labels, const RowGroups& ids);
-  /// Makes sentinels gaps, puts each record in time order, and joins those that carry on from each other.
-  void tidy(std::span<const double> missing);
-};
-
-struct CutOptions {
-  std::optional<Index> window;
-  std::optional<Index> stride;
-  Index context = 0;  ///< Rows before each window, or at the start of each path, that are its history.
-  std::vector<std::string> conditions;  ///< Columns whose value at a path's start is a condition.
-  RowClock clock = RowClock::kAuto;
+  /// Puts each record in time order, and joins those that carry on from each other.
+  void tidy();
 };
 
 /// Over all rows, in time order and the data's units. NaN where a channel has no values.
@@ -67,11 +53,13 @@ struct LoadedData {
   std::vector<ChannelSummary> channels;
   std::vector<std::string> notes;  ///< Everything that was guessed or left out.
 
+  void note_unknown_conditions();
   /// Throws if the paths are uncut.
   void require_paths() const;
 };
 
-/// The records must be tidy. With `split_time`, the data from then on is held out.
-LoadedData cut_records(Records records, const CutOptions& options, std::optional<double> split_time = {});
+/// The records must be tidy. With `split_preferred`, a `split_at` that does not suit them gives way to the default
+/// split.
+LoadedData cut_records(Records records, const TableOptions& options, bool split_preferred = false);
 
 }  // namespace fusde

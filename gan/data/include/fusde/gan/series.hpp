@@ -21,8 +21,9 @@ struct Gridding {
   Index displaced = 0;  ///< Rows that met a later row at their point of the grid.
 };
 
-/// Moves each row to the nearest multiple of the median step after its series' start, and leaves gaps between.
-Gridding put_on_even_steps(std::span<Series> series, Index channels);
+/// Moves each row to the nearest multiple of the median step after its series' start, and leaves gaps between. Unless
+/// `exact`, nearly equal steps such as months count as equal.
+Gridding put_on_even_steps(std::span<Series> series, Index channels, bool exact = false);
 
 struct Windows {
   Dataset data;
@@ -31,7 +32,8 @@ struct Windows {
   Index leftover_rows = 0;    ///< Rows after a series' last whole window.
 };
 
-/// Windows start at each series' first row, and every `stride` rows after it. Rows count as equal steps.
+/// Windows start at each series' first row, and every `stride` rows after it. Rows count as equal steps. The
+/// windows are views: each series that has one is stored once.
 Windows cut_windows(std::span<const Series> series, std::vector<std::string> channels,
                     std::vector<std::string> label_names, Index window, Index stride);
 
@@ -41,8 +43,9 @@ struct Panel {
 };
 
 /// One path for each series, timed from its own first row. The grid is all the times that occur or, where those are
-/// many more than the longest series has, an even one.
+/// many more than the longest series has, an even one. Unless `exact`, nearly equal steps count as equal if that gives
+/// fewer points.
 Panel make_panel(std::span<const Series> series, std::vector<std::string> channels,
-                 std::vector<std::string> label_names);
+                 std::vector<std::string> label_names, bool exact = false);
 
 }  // namespace fusde

@@ -26,6 +26,7 @@ struct Metric {
   double tolerance = 0;  ///< A difference this small passes even outside the band.
   bool fitted = false;   ///< Default training fits it directly, so passing is not independent evidence.
   Verdict verdict = Verdict::kNone;
+  std::string detail;  ///< The rule of `invalid_samples`, or the label of a metric that is for one.
 };
 
 struct Curve {
@@ -42,11 +43,12 @@ struct Chart {
   std::string title;
   std::string x_label;
   std::vector<Curve> curves;
+  bool featured = false;  ///< One of the few that a report shows beside its findings.
 };
 
 struct EvaluationOptions {
   Seed seed = 0;
-  /// Compare with the test paths alone, if there are enough of them.
+  /// Compare with the test paths alone, however few they are. It throws if there are under 2.
   bool held_out = false;
   /// The most paths on each side for the classifier, the predictor and the MMD. Zero skips them.
   Index learning_paths = 2048;
@@ -59,6 +61,7 @@ struct EvaluationOptions {
 struct Assessment {
   Verdict verdict;
   std::string summary;
+  std::vector<std::string> findings;  ///< At most five sentences, worst first.
   std::vector<std::string> notes;
   Index real_paths;
   Index generated_paths;
@@ -70,11 +73,15 @@ struct Assessment {
 };
 
 /// Compares samples, [paths, points, channels] in the data's units, with the data. docs/evaluation.md defines each
-/// metric.
+/// metric. NaN is a gap or a series' end where the data has gaps, and otherwise makes a sample invalid.
 Assessment evaluate(const Array& samples, const Dataset& data, const Split& split, const DevicePtr& device,
                     const EvaluationOptions& options = {});
 
 /// The same for a model's samples, drawn with the data's labels.
 Assessment evaluate(const Model& model, const Dataset& data, const Split& split, const EvaluationOptions& options = {});
+
+/// The same, held out if there are enough test paths to judge by, and otherwise with all the paths and a note.
+Assessment evaluate_after_training(const Model& model, const Dataset& data, const Split& split,
+                                   EvaluationOptions options = {});
 
 }  // namespace fusde

@@ -17,7 +17,7 @@ struct Report {
   const TrainStatus* training = nullptr;
 };
 
-/// For each metric, the channel on which it does worst; then the verdict.
+/// For each metric, the channel on which it does worst; then the findings and the verdict.
 void print_metrics(std::ostream& out, const Assessment& assessment);
 std::string metrics_json(const Report& report);
 /// One file, with no scripts and nothing to fetch.

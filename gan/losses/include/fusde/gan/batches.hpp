@@ -5,7 +5,7 @@
 
 #include <fusde/autodiff/tape.hpp>
 #include <fusde/core/philox.hpp>
-#include <fusde/gan/dataset.hpp>
+#include <fusde/gan/encoded_paths.hpp>
 
 namespace fusde {
 
@@ -15,7 +15,8 @@ class ObservationPattern {
  public:
   /// Everything is observed.
   ObservationPattern() = default;
-  ObservationPattern(const Dataset& data, std::span<const Index> paths, const DevicePtr& device);
+  /// `anchored` is empty, or 1 for each channel that is measured from its first observation.
+  ObservationPattern(const Dataset& data, const std::vector<double>& anchored, const DevicePtr& device);
 
   /// Differentiable. Unobserved values of `paths`, which must be finite, have no effect.
   Var operator()(const Var& paths) const;
@@ -28,6 +29,7 @@ class ObservationPattern {
  private:
   std::vector<Index> sources_;  ///< [2, values]: the observations before and after each value.
   Var weights_;
+  Var anchored_;
   Var observed_;
   std::vector<Index> lengths_;
 };
@@ -42,12 +44,14 @@ struct Batch {
   Index size() const { return real.shape()[0]; }
 };
 
-/// Scaled paths on a device.
+/// Makes batches on a device.
 class BatchSource {
  public:
-  BatchSource(Dataset scaled, const DevicePtr& device);
+  BatchSource(EncodedPaths paths, DevicePtr device);
+  BatchSource(Dataset paths, DevicePtr device) : BatchSource(EncodedPaths(std::move(paths)), std::move(device)) {}
 
-  const Dataset& data() const { return data_; }
+  const EncodedPaths& paths() const { return paths_; }
+  const Dataset& data() const { return paths_.rows(); }
   Batch select(const std::vector<Index>& paths) const;
   /// Drawn with replacement.
   Batch draw(Seed seed, Index count) const;
@@ -55,10 +59,9 @@ class BatchSource {
   Batch spread(Index count) const;
 
  private:
-  Dataset data_;
+  EncodedPaths paths_;
+  DevicePtr device_;
   bool has_gaps_;
-  Var values_;
-  Var conditions_;
 };
 
 }  // namespace fusde

@@ -11,6 +11,10 @@ namespace fusde {
 enum class Penalty { kOneSided, kTwoSided };
 inline constexpr std::array<std::string_view, 2> kPenaltyNames{"one-sided", "two-sided"};
 
+/// How the critic is kept Lipschitz: by either gradient penalty, or by clipping its weights.
+enum class Lipschitz { kOneSided, kTwoSided, kClip };
+inline constexpr std::array<std::string_view, 3> kLipschitzNames{"one-sided", "two-sided", "clip"};
+
 /// `fake + mix (real - fake)`, with one `mix` for each path, as a constant.
 Var mix_paths(const Var& real, const Var& fake, const Var& mix);
 

@@ -1,16 +1,19 @@
 // What the generator minimises after the warm start.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include <fusde/autodiff/optimizers.hpp>
 #include <fusde/gan/batches.hpp>
+#include <fusde/gan/losses.hpp>
 #include <fusde/gan/model.hpp>
-#include <fusde/gan/settings.hpp>
 
 namespace fusde {
 
+/// Derive from this, and give a Trainer an ObjectiveMaker, to train with a loss of your own. Paths are in the networks'
+/// units.
 class Objective {
  public:
   Objective() = default;
@@ -33,18 +36,30 @@ class Objective {
   virtual const NeuralFields* fields() const { return nullptr; }
 };
 
-std::unique_ptr<Objective> make_objective(const TrainSettings& settings, const BatchSource& source,
-                                          const Generator& generator, Seed seed);
+/// The training paths outlive the objective. The generator is there for its times and its device.
+using ObjectiveMaker =
+    std::function<std::unique_ptr<Objective>(const BatchSource& training, const Generator& generator, Seed seed)>;
 
-std::unique_ptr<Objective> make_elbo(const TrainSettings& settings, const BatchSource& source,
-                                     const Generator& generator, Seed seed);
+struct CriticSettings {
+  Architecture sizes;
+  double control_scale;
+  Index batch;
+  Index steps;        ///< For each of the generator's.
+  double head_start;  ///< Epochs before the generator's first.
+  Lipschitz lipschitz;
+  double penalty_weight;
+  double rate;
+  std::function<Optimizer(Vars)> optimizer;
+};
+
+ObjectiveMaker adversary(CriticSettings settings);
+ObjectiveMaker signature_mmd_objective(int depth);
+/// The observation noise shrinks over `steps` updates.
+ObjectiveMaker elbo(const Architecture& sizes, double control_scale, double steps);
 
 /// Paths with the batch's conditions and its pattern of gaps.
 inline Var generate_like(const Model& model, const Batch& batch, Seed seed) {
   return batch.pattern(model.generate(seed, {0, batch.size()}, batch.condition));
 }
-
-Optimizer make_optimizer(OptimizerKind kind, Vars parameters, const TrainSettings& settings);
-Architecture architecture_for(const TrainSettings& settings, const Dataset& data);
 
 }  // namespace fusde

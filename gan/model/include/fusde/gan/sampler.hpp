@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
 #include <fusde/gan/model.hpp>
+#include <fusde/gan/path_state.hpp>
 #include <fusde/sde/neural_scan.hpp>
 
 namespace fusde {
@@ -15,28 +17,18 @@ struct Draw {
   Index label = -1;  ///< From Model::label_index; negative to draw each path's label.
   /// [paths, anchored channels]; empty for the model's own.
   std::span<const double> starts;
-  /// Paths 2k and 2k + 1 both use the noise and the label of path k, the second with its sign changed.
+  /// Paths 2k and 2k + 1 both use all that is drawn for path k, the second with the noise's sign changed.
   bool antithetic = false;
   /// Standard normals to use instead of the seed's: for each path, Sampler::noise_size() of them.
   std::span<const float> noise;
   /// For all the paths, as in SampleOptions.
   std::span<const double> history;
   std::span<const double> conditions;
+  bool draws_start = false;
+  bool full_length = false;
 };
 
-/// One path, part of the way through. It is plain data: copy it to save it, and give the copies other values of `path`
-/// or `seed` to branch into different futures. Assigning one state of a sampler to another allocates nothing.
-struct PathState {
-  Seed seed = 0;
-  std::uint64_t path = 0;
-  bool antithetic = false;
-  Index label = 0;
-  Index point = 0;
-  std::vector<float> registers;
-  std::vector<float> anchors;
-  std::vector<double> starts;
-  std::vector<float> conditions;
-};
+class SamplingPlan;
 
 /// Fills the caller's buffers with a model's paths, on the calling thread. After construction it allocates nothing,
 /// takes no lock and leaves the floating-point mode as it found it. Each thread needs its own, and they can share one
@@ -46,11 +38,14 @@ class Sampler {
   explicit Sampler(const Model& model) : Sampler(model, std::ssize(model.times)) {}
   /// With more points than the model was trained on, it goes on in steps of the last length. Nothing vouches for those.
   Sampler(const Model& model, Index points);
+  Sampler(Sampler&& other) noexcept;
+  Sampler& operator=(Sampler&& other) noexcept;
+  ~Sampler();
 
   /// A forecast has a point for each step. Any other path also has its start.
-  Index points() const { return steps() + (conditioning_.context > 0 ? 0 : 1); }
+  Index points() const { return steps() + (forecasts() ? 0 : 1); }
   Index steps() const { return std::ssize(spreads_); }
-  Index channels() const { return std::ssize(channels_); }
+  Index channels() const { return std::ssize(description_->channels); }
   Index initial_noise_size() const { return initial_noise_; }
   Index step_noise_size() const { return step_noise_; }
   Index noise_size() const { return initial_noise_ + steps() * step_noise_; }
@@ -70,14 +65,12 @@ class Sampler {
   void accept(const Draw& draw, Index paths, Index noise_each);
   bool fits(const PathState& state) const;
   void begin_rows(const Draw& draw, Index first, Index rows, Index noise_each);
-  void set_condition(Index row, Index label, std::span<const float> encoded);
   void add_jumps(Index rows, Index first_step, Index steps);
-  void set_starts(const Draw& draw, Index path, std::span<double> starts) const;
-  void to_data(std::span<float> values, std::span<const float> anchors, std::span<const double> starts) const;
+  void decode(PathState& state, Index first, std::span<const float> readouts, std::span<float> out);
+  bool forecasts() const { return description_->conditioning.context > 0; }
 
-  std::vector<ChannelScaling> channels_;
-  std::vector<double> label_bounds_;
-  Conditioning conditioning_;
+  std::unique_ptr<const Description> description_;
+  std::unique_ptr<SamplingPlan> plan_;
   Index condition_size_;
   std::vector<float> jump_laws_;
   Index state_;
@@ -89,15 +82,13 @@ class Sampler {
 
   std::vector<NoiseTerm> terms_;
   Seed terms_seed_ = 0;
-  std::vector<Index> labels_;
-  std::vector<double> features_;
-  std::vector<float> encoded_;
+  std::vector<PathState> paths_;
   std::vector<float> inputs_;
   std::vector<float> conditions_;
   std::vector<float> increments_;
   std::vector<float> registers_;
-  std::vector<float> anchors_;
-  std::vector<double> starts_;
+  std::vector<float> first_readouts_;
+  std::vector<double> values_;
 };
 
 }  // namespace fusde

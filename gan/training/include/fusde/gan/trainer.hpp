@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <fusde/gan/model.hpp>
+#include <fusde/gan/objective.hpp>
 #include <fusde/gan/settings.hpp>
 
 namespace fusde {
@@ -27,14 +28,17 @@ struct TrainStatus {
   std::vector<Validation> history;
 
   bool done() const { return step == steps; }
+  /// What has gone wrong, in words.
+  std::vector<std::string> notes() const;
 };
 
 /// Trains a generator, a step at a time. The same data, settings, build and device give the same model, bit for bit.
 class Trainer {
  public:
-  /// With a team, every member makes one from the same arguments, and takes every step.
+  /// With a team, every member makes one from the same arguments, and takes every step. An `objective` replaces
+  /// that of `settings.loss`.
   Trainer(const Dataset& data, const Split& split, const TrainSettings& settings, const DevicePtr& device,
-          const TeamPtr& team = nullptr);
+          const TeamPtr& team = nullptr, const ObjectiveMaker& objective = {});
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer();
@@ -42,7 +46,8 @@ class Trainer {
   /// With nothing left empty.
   const TrainSettings& settings() const;
   const TrainStatus& status() const;
-  /// What a user should know before the run: which networks are too large to fuse.
+  const Description& description() const;
+  /// What a user should know before the run: odd rows, networks too large to fuse, or no paths to validate on.
   std::vector<std::string> notes() const;
 
   /// One generator update, with the critic's updates before it. A run that has diverged goes back to its last good
@@ -53,13 +58,19 @@ class Trainer {
 
   /// All that the run needs to go on as if it had never stopped.
   Safetensors checkpoint() const;
-  /// Throws, naming the difference, if the checkpoint comes from other data or settings.
+  /// Throws, naming the difference, if the checkpoint comes from other data or settings. Otherwise references from
+  /// the three accessors above are no longer valid.
   void resume(const Safetensors& checkpoint);
 
  private:
+  struct Inputs;
   class Run;
+  std::unique_ptr<const Inputs> inputs_;
   std::unique_ptr<Run> run_;
 };
+
+/// The options with which the data was read when this checkpoint's run began, given those of the same command today.
+TableOptions reading_for(const Safetensors& checkpoint, TableOptions options);
 
 /// Splits the data and runs a Trainer to its end.
 Model train(const Dataset& data, const TrainSettings& settings, const DevicePtr& device, const TeamPtr& team = nullptr);

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <fusde/gan/table_options.hpp>
+
+namespace fusde {
+
+inline constexpr double kDaySeconds = 86400;
+
+/// Seconds since 1970, if the date exists.
+std::optional<double> calendar_seconds(double year, double month, double day);
+
+/// A number such as 20240131 or 202401, as seconds since 1970.
+std::optional<double> packed_date(double number);
+
+/// ISO 8601 in UTC, without the time of day if that is midnight. The year must be from 1 to 9999.
+std::string date_text(double seconds);
+
+/// A date, with or without a time of day and a UTC offset, as seconds since 1970.
+std::optional<double> parse_date(std::string_view cell, DateOrder order);
+
+/// A time of day such as 18:00, 18.00.00 or 6:00:00.25 PM, in seconds.
+std::optional<double> parse_time_of_day(std::string_view cell);
+
+inline bool is_date(std::string_view cell) {
+  return parse_date(cell, DateOrder::kDayFirst) || parse_date(cell, DateOrder::kMonthFirst);
+}
+
+}  // namespace fusde
