@@ -28,7 +28,9 @@ struct TrainCommand {
   DataOptions data;
   DeviceOptions device;
   TrainSettings settings;
+  std::vector<std::filesystem::path> configs;  ///< The files that the settings were read from.
   std::filesystem::path out;
+  bool shows_real_paths = false;
   bool overwrite = false;
   bool resume = false;
   double checkpoint_seconds = 10;

@@ -10,6 +10,17 @@
 namespace fusde::cli {
 namespace {
 
+std::vector<std::string> real_values_of(const Model& model) {
+  std::vector<std::string> values;
+  for (const Channel& channel : model.channels) {
+    if (!channel.anchored || channel.scale == 0 || model.conditioning.context > 0) continue;
+    if (channel.by_label.empty()) values.push_back(message(channel.name, ' ', shortest_text(channel.start)));
+    for (std::size_t i = 0; i < channel.by_label.size(); ++i)
+      values.push_back(message(channel.name, " of ", model.labels[i], ' ', shortest_text(channel.by_label[i].start)));
+  }
+  return values;
+}
+
 void inspect_model(const std::filesystem::path& file, bool json) {
   const Model model = Model::load(file, cpu_device());
   if (json) {
@@ -26,6 +37,7 @@ void inspect_model(const std::filesystem::path& file, bool json) {
   list("Conditions: ", model.conditioning.names);
   list("Read as gaps: ", model.reading.options.missing.value_or(std::vector<double>()));
   print_description(std::cout, model);
+  list("Real values that it holds, to start from: ", real_values_of(model));
 }
 
 }  // namespace

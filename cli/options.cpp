@@ -127,6 +127,10 @@ void add_data(CLI::App& app, DataOptions& data) {
   group.add_option("--split-at", data.table.split_at, "Hold out the data from this time on")->type_name("TIME");
 }
 
+void add_real_paths(CLI::App& app, bool& shown) {
+  app.add_flag("--real-paths", shown, "Draw ten real paths in the report, where its readers can recover them");
+}
+
 void add_settings(CLI::App& app, TrainSettings& settings) {
   // Options take effect in the order they are declared, so any setting overrides the preset.
   app.add_option_function<std::string>(
@@ -181,6 +185,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   CLI::Option* overwrite = train_app.add_flag("--overwrite", train.overwrite, "Replace a run that is already there");
   train_app.add_flag("--resume", train.resume, "Go on from the folder's checkpoint")->excludes(overwrite);
   add_number(train_app, "--checkpoint-every", train.checkpoint_seconds, "Seconds between checkpoints");
+  add_real_paths(train_app, train.shows_real_paths);
   add_device(train_app, train.device);
   add_settings(train_app, train.settings);
 
@@ -192,6 +197,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_data(evaluate_app, evaluate.data);
   evaluate_app.add_flag("--json", evaluate.json, "Print JSON");
   evaluate_app.add_option("--report", evaluate.report, "Also write an HTML report")->type_name("FILE");
+  add_real_paths(evaluate_app, evaluate.options.shows_real_paths);
   evaluate_app.add_flag("--held-out", evaluate.options.held_out, "Compare with the test part of the data only");
   add_number(evaluate_app, "--seed", evaluate.options.seed, "Decides every random choice");
   add_number(evaluate_app, "--learning-paths", evaluate.options.learning_paths,
@@ -246,6 +252,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return Exit{app.exit(error) == 0 ? 0 : 2};
   }
+  for (const std::string& file : app.get_config_ptr()->results()) train.configs.emplace_back(file);
   if (train_app) return train;
   if (evaluate_app) return evaluate;
   if (inspect_app) return inspect;

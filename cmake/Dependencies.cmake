@@ -34,6 +34,14 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   fusde_header_library(nlohmann_json::nlohmann_json ${source}/include)
 endif()
 
+find_path(FUSDE_XXHASH_INCLUDE xxhash.h)
+set(source ${FUSDE_XXHASH_INCLUDE})
+if(NOT FUSDE_XXHASH_INCLUDE)
+  fusde_fetch(xxhash https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz
+    baee0c6afd4f03165de7a4e67988d16f0f2b257b51d0e3cb91909302a26a79c4)
+endif()
+fusde_header_library(fusde_xxhash ${source})
+
 find_package(hwy 1.0 QUIET)
 set(FUSDE_HIGHWAY hwy::hwy)
 if(NOT TARGET hwy::hwy)

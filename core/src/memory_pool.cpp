@@ -26,6 +26,13 @@ void MemoryPool::reset_peak() {
   usage_.peak_bytes = usage_.live_bytes;
 }
 
+bool MemoryPool::trim(std::size_t kept_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (usage_.cached_bytes <= kept_bytes) return false;
+  empty_cache();
+  return true;
+}
+
 void MemoryPool::hold_released(bool hold) {
   const std::lock_guard lock(mutex_);
   holds_ = hold;

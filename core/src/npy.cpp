@@ -8,6 +8,7 @@
 
 #include <fusde/core/error.hpp>
 #include <fusde/core/file.hpp>
+#include <fusde/core/machine.hpp>
 
 #include "header_json.hpp"
 
@@ -16,6 +17,7 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::size_t kMaxDictBytes = 1 << 16;
+constexpr Index kMaxNpyValues = Index{1} << 30;
 
 // The header is a Python dict of strings, booleans and a tuple. A few respellings make it JSON.
 nlohmann::json parse_header(std::string_view python) {
@@ -61,6 +63,9 @@ Array read_elements(InputFile& file, const nlohmann::json& header) {
     file.fail(
         message("shape ", shape, " needs ", shape.count() * width, " bytes, and the file has ", file.remaining()));
   }
+  require(shape.count() <= kMaxNpyValues, "it has ", shape.count(), " values, and the limit is 2^30");
+  require(file.remaining() <= available_bytes(), "it needs ", file.remaining() >> 20,
+          " MiB of memory, and this process may have ", available_bytes() >> 20);
   Array array(shape, dtype);
   const std::span<std::byte> bytes = array.bytes();
   file.read(bytes);

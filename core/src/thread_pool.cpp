@@ -1,9 +1,5 @@
 #include <fusde/core/thread_pool.hpp>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
-
 #include <algorithm>
 #include <chrono>
 #include <limits>
@@ -28,13 +24,6 @@ thread_local ThreadPool::Team borrowed_team = nullptr;
 
 ThreadPool::Loan::Loan(Team team) : before_(std::exchange(borrowed_team, team)) {}
 ThreadPool::Loan::~Loan() { borrowed_team = before_; }
-
-int available_cores() {
-#ifdef __linux__
-  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {
   require(threads >= 1 && threads <= 4096, "the thread count must be from 1 to 4096, not ", threads);

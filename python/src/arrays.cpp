@@ -1,6 +1,9 @@
 #include "arrays.hpp"
 
 #include <map>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <fusde/kernels/devices.hpp>
 
@@ -19,6 +22,13 @@ nb::object exported(const Tensor& tensor, void (*release)(void*) noexcept) {
 
 void release_now(void* tensor) noexcept { delete static_cast<Tensor*>(tensor); }
 
+// PyTorch's loops want their blocks again at once, so this is for NumPy's arrays.
+void release_and_give_back(void* tensor) noexcept {
+  const DevicePtr device = static_cast<Tensor*>(tensor)->device();
+  release_now(tensor);
+  give_back_memory(*device, false);
+}
+
 void release_when_idle(void* tensor) noexcept {
   try {
     static_cast<Tensor*>(tensor)->device()->synchronize_all();
@@ -29,6 +39,14 @@ void release_when_idle(void* tensor) noexcept {
 }
 
 }  // namespace
+
+void give_back_memory(Device& device, [[maybe_unused]] bool heap_too) {
+  constexpr std::size_t kKeptBytes = std::size_t{64} << 20;
+  [[maybe_unused]] const bool trimmed = device.name() == "cpu" && device.pool().trim(kKeptBytes);
+#ifdef __GLIBC__
+  if (trimmed || heap_too) malloc_trim(0);
+#endif
+}
 
 DevicePtr gpu_on(Stream stream) {
   // Never destroyed: at exit, the CUDA runtime may have gone first.
@@ -84,7 +102,7 @@ std::vector<double> doubles(const HostDoubles& array) { return {array.data(), ar
 nb::object capsule_of(const Tensor& tensor) { return tensor.defined() ? exported<>(tensor, release_now) : nb::none(); }
 
 nb::object array_of(const Tensor& tensor) {
-  if (tensor.device()->name() == "cpu") return exported<nb::numpy>(tensor, release_now);
+  if (tensor.device()->name() == "cpu") return exported<nb::numpy>(tensor, release_and_give_back);
   tensor.device()->synchronize();
   return exported<nb::array_api>(tensor, release_when_idle);
 }

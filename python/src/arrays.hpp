@@ -32,4 +32,7 @@ nb::object capsule_of(const Tensor& tensor);
 /// A NumPy array or, from a GPU, an object that `from_dlpack` takes.
 nb::object array_of(const Tensor& tensor);
 
+/// Returns a CPU's cached blocks to the system if they are many, and then or with `heap_too` the heap's free pages.
+void give_back_memory(Device& device, bool heap_too);
+
 }  // namespace fusde::python

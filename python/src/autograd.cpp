@@ -40,7 +40,7 @@ TapePiece pull_back(const TapePiece& piece, const Capsules& arrays, const std::v
   result.inputs.insert(result.inputs.end(), cotangents.begin(), cotangents.end());
   Vars wanted;
   std::ranges::copy_if(piece.inputs, std::back_inserter(wanted), &Var::tracked);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   const ThreadPool::Loan threads = torch_threads();
   const Vars gradients =
       vjp(piece.outputs, cotangents, wanted, differentiable ? Gradient::kDifferentiable : Gradient::kConstant);
@@ -91,7 +91,7 @@ TapePiece record_solve(const TracedSolve& request, const std::vector<std::vector
                        bool checks, std::optional<Index> memory_budget, const Capsules& arrays,
                        const std::vector<bool>& tracked, Stream stream) {
   TapePiece piece{as_inputs(arrays, tracked, stream)};
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   const ThreadPool::Loan threads = torch_threads();
   SolveOptions options{.solver = request.method.solver,
                        .save = last_only ? Save::kLastPoint : Save::kEveryPoint,
@@ -117,7 +117,7 @@ TapePiece record_solve(const TracedSolve& request, const std::vector<std::vector
 TapePiece solve_traced_adjoint(const TracedSolve& request, const Capsules& arrays, const std::vector<bool>& tracked,
                                Stream stream) {
   const Vars inputs = as_inputs(arrays, tracked, stream);
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   const ThreadPool::Loan threads = torch_threads();
   const Equation equation = request.equation(inputs);
   const Vars gradients = request.with_control(inputs, [&](const Control& control) {
@@ -145,7 +145,7 @@ TapePiece record_sample(const Model& model, Index paths, Seed seed, nb::handle l
   require(stream == 0, "a model samples on the default stream");
   const SampleOptions options = sample_options(model, seed, label, nb::none(), history, condition);
   TapePiece piece{as_inputs(arrays, tracked, stream)};
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   piece.outputs = {model.sample_on_device({0, paths}, options, piece.inputs.at(0))};
   return piece;
 }
@@ -164,18 +164,18 @@ std::vector<Fit> calibrate_model(Model& model, nb::handle functionals,
     return clone(borrow_like(capsule, like.value()));
   };
   const auto apply = [&](const Var& generated) {
-    const nb::gil_scoped_acquire held;
+    const HeldGil held;
     const nb::object results = functionals(capsule_of(generated.value()));
     pullback = results[1];
     return record({generated}, result_like(results[0], generated), [&](const RuleContext& context) {
-      const nb::gil_scoped_acquire again;
+      const HeldGil again;
       return Vars{result_like(pullback(capsule_of(context.cotangents[0].value())), context.inputs[0])};
     });
   };
   Model fitted = model;
   std::vector<Fit> fits;
   {
-    Pacer pacer(progress);
+    Pacer pacer(progress, model.generator.networks.device());
     fits = calibrate(fitted, apply, targets,
                      {.seed = seed,
                       .steps = steps,

@@ -11,6 +11,8 @@
 
 #include <fusde/core/names.hpp>
 
+#include "gil.hpp"
+
 namespace fusde::python {
 
 namespace nb = nanobind;

@@ -39,8 +39,9 @@ nb::object sample(const Model& model, Index paths, Seed seed, nb::handle label, 
   options.full_length = full_length;
   const DType dtype = float64 ? DType::kFloat64 : DType::kFloat32;
   require(paths >= 1, "the number of paths must be at least 1, not ", paths);
+  const DevicePtr device = model.generator.networks.device();
   Tensor out;
-  if (Pacer pacer(progress); on_device && model.generator.networks.device()->name() != "cpu") {
+  if (Pacer pacer(progress, device); on_device && device->name() != "cpu") {
     require(!float64, "paths that stay on a GPU are float32");
     out = model.sample_on_device({first_path, paths}, options).value();
   } else {

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   using namespace fusde::python;
   // Objects that a program still holds when it ends are not leaks.
   nb::set_leak_warnings(false);
+  await_threads_at_exit();
   module.attr("__version__") = FUSDE_VERSION;
   const nb::exception<FileError> file_error(module, "FileError", PyExc_OSError);
   const nb::exception<DeviceError> device_error(module, "DeviceError", PyExc_RuntimeError);

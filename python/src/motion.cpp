@@ -56,7 +56,7 @@ nb::tuple draw_motion_steps(SharedMotion& motion, const std::vector<double>& tim
   const DevicePtr device = device_of(stream);
   Increments drawn;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     std::unique_lock lock(*motion.mutex);
     BrownianPlan plan = motion.interval.plan_between(times);
     lock.unlock();

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <string>
 
+#include <fusde/core/device.hpp>
+
 #include "bindings.hpp"
 
 namespace fusde::python {
@@ -11,9 +13,10 @@ namespace fusde::python {
 void warn(const std::vector<std::string>& notes);
 
 /// Releases the GIL while it lives. Now and then `tick` takes it back, to let Ctrl-C through and to show progress.
+/// When it ends, the memory that a large job has left cached is given back.
 class Pacer {
  public:
-  explicit Pacer(bool show);
+  Pacer(bool show, DevicePtr device);
   Pacer(const Pacer&) = delete;
   Pacer& operator=(const Pacer&) = delete;
   ~Pacer();
@@ -25,9 +28,11 @@ class Pacer {
   using Clock = std::chrono::steady_clock;
 
   bool show_;
+  DevicePtr device_;
+  bool long_job_ = false;
   Clock::time_point last_ = Clock::now();
   nb::object line_;
-  std::optional<nb::gil_scoped_release> released_;
+  std::optional<ReleasedGil> released_;
 };
 
 }  // namespace fusde::python

@@ -61,7 +61,7 @@ nb::object solve_arrays(const Mlp& drift, const Mlp& diffusion, nb::handle start
                              .condition = input(condition),
                              .step = step};
   Vars results;
-  if (const nb::gil_scoped_release released; prior_drift != nullptr) {
+  if (const ReleasedGil released; prior_drift != nullptr) {
     const KlSolution solution = solve_with_kl(equation, *prior_drift, first, grid, control, options);
     results = {solution.values, solution.kl};
   } else {

@@ -2,6 +2,7 @@
 
 #include <fusde/gan/records.hpp>
 #include <fusde/gan/report.hpp>
+#include <fusde/gan/run_folder.hpp>
 
 #include "arrays.hpp"
 #include "pacer.hpp"
@@ -46,7 +47,7 @@ class CommunicatorTeam final : public Team {
 
  private:
   void exchange(const char* method, const Tensor& from, const Tensor& to) const {
-    const nb::gil_scoped_acquire held;
+    const HeldGil held;
     const Tensor sent(from.to_array(), named_device("cpu"));
     const Tensor received = sent.empty_like(to.shape());
     communicator_.attr(method)(array_of(sent), array_of(received));
@@ -59,36 +60,50 @@ class CommunicatorTeam final : public Team {
 };
 
 Model train_model(const LoadedData& loaded, const std::optional<std::string>& preset_name, const nb::dict& given,
-                  std::string_view device_name, std::optional<int> threads, bool progress, nb::handle communicator) {
+                  std::string_view device_name, std::optional<int> threads, bool progress, nb::handle communicator,
+                  const std::optional<std::filesystem::path>& out, bool overwrite, bool resume,
+                  double checkpoint_seconds) {
   const TrainSettings settings = settings_from(preset_name, given);
   const DevicePtr device = named_device(device_name, threads);
   const TeamPtr team = communicator.is_none() ? nullptr : std::make_shared<CommunicatorTeam>(communicator);
-  Pacer pacer(progress);
+  using Mode = RunFolder::Mode;
+  std::optional<RunFolder> folder;
+  if (out)
+    folder.emplace(*out, resume ? Mode::kResume : overwrite ? Mode::kOverwrite : Mode::kNew, checkpoint_seconds, team);
+  Pacer pacer(progress, device);
   Trainer trainer(loaded.data, loaded.split, settings, device, team);
+  if (folder) folder->begin(trainer);
   if (progress) {
-    const nb::gil_scoped_acquire held;
+    const HeldGil held;
     nb::module_::import_("fusde._progress").attr("show_rules")(rules_in_words(trainer.description()));
   }
   warn(trainer.notes());
   for (const TrainStatus& status = trainer.status(); !status.done();) {
     trainer.step();
-    pacer.tick("training", status.step, status.steps);
+    if (folder) folder->save_if_due(trainer);
+    try {
+      pacer.tick("training", status.step, status.steps);
+    } catch (const nb::python_error&) {
+      if (folder) folder->save(trainer);
+      throw;
+    }
   }
+  if (folder) folder->save(trainer);
   warn(trainer.status().notes());
   return trainer.model();
 }
 
 Report evaluate_subject(nb::handle subject, const LoadedData& loaded, Seed seed, bool held_out, Index learning_paths,
-                        double predict, std::string_view device_name, bool progress) {
+                        double predict, bool real_paths, std::string_view device_name, bool progress) {
   const Model* model = nb::isinstance<Model>(subject) ? nb::inst_ptr<Model>(subject) : nullptr;
   AnyArray array;
   if (model == nullptr && !nb::try_cast(subject, array))
     throw nb::type_error("expected a fusde.Model or an array of samples");
   const Array samples = model != nullptr ? Array() : borrow(array).to_array();
   const DevicePtr device = named_device(device_name);
-  Pacer pacer(progress);
-  const EvaluationOptions options{seed, held_out, learning_paths, predict,
-                                  [&](std::string_view work) { pacer.tick(work); }};
+  Pacer pacer(progress, model != nullptr ? model->generator.networks.device() : device);
+  const EvaluationOptions options{
+      seed, held_out, learning_paths, predict, [&](std::string_view work) { pacer.tick(work); }, real_paths};
   return {"Evaluation",
           model != nullptr ? evaluate(*model, loaded.data, loaded.split, options)
                            : evaluate(samples, loaded.data, loaded.split, device, options),
@@ -133,7 +148,7 @@ void bind_report(nb::module_& module) {
 void bind_training(nb::module_& module) {
   bind_report(module);
   module.def("train", train_model, "data"_a, "preset"_a.none(), "settings"_a, "device"_a, "threads"_a.none(),
-             "progress"_a, "communicator"_a.none());
+             "progress"_a, "communicator"_a.none(), "out"_a.none(), "overwrite"_a, "resume"_a, "checkpoint_seconds"_a);
   module.def("evaluate", evaluate_subject);
 }
 

@@ -76,36 +76,44 @@ bool has_tracked_input(const Problem& problem) {
                                      : tracked(equation.drift) || tracked(equation.diffusion));
 }
 
-// What backpropagation holds.
-Index bytes_per_step(const Problem& problem) {
-  const Index columns = problem.equation.noise == Noise::kDiagonal ? 1 : problem.channels();
+// What backpropagation holds. It is a double since its factors, which users choose, can overflow an integer.
+double bytes_per_step(const Problem& problem) {
+  const auto columns = static_cast<double>(problem.equation.noise == Noise::kDiagonal ? 1 : problem.channels());
+  const auto state = static_cast<double>(problem.state());
   // Fused: the carried numbers, and for a second derivative those and their tangents.
-  if (problem.equation.traced != nullptr)
-    return ceil_div<Index>(problem.batch(), 16) * 16 * Index{sizeof(float)} * 3 * problem.state() *
+  if (problem.equation.traced != nullptr) {
+    return static_cast<double>(ceil_div<Index>(problem.batch(), 16) * 16) * sizeof(float) * 3 * state *
            (problem.is_reversible() ? 3 + columns : 1);
+  }
   // On the tape: each op's result, and as much again for a gradient's.
-  Index values = (32 + 8 * columns) * problem.state();
+  double values = (32 + 8 * columns) * state;
   for (const Field* field : {&problem.equation.drift, &problem.equation.diffusion}) {
     if (field->network)
-      values += 12 * std::reduce(field->network->layout().sizes.begin(), field->network->layout().sizes.end());
+      values += 12 * std::reduce(field->network->layout().sizes.begin(), field->network->layout().sizes.end(), 0.0);
   }
   const Index stages = traits_of(problem.solver).stage_count;
-  return problem.batch() * size_of(problem.start.value().dtype()) * values * (stages > 0 ? stages : 4);
+  return static_cast<double>(problem.batch() * size_of(problem.start.value().dtype()) * (stages > 0 ? stages : 4)) *
+         values;
+}
+
+// What the budget leaves when backpropagation holds every step. It may be negative.
+Index spare_bytes(const Problem& problem, Index budget) {
+  const double held = static_cast<double>(problem.steps()) * bytes_per_step(problem);
+  return held > static_cast<double>(budget) ? -1 : budget - static_cast<Index>(std::min(held, 0x1p62));
 }
 
 // The steps that one stretch of backpropagation may hold.
 Index affordable_steps(const Problem& problem, const SolveOptions& options) {
-  const Index budget = options.memory_budget;
-  const Index width = problem.batch() * size_of(problem.start.value().dtype());
-  const Index per_step = bytes_per_step(problem);
-  if (problem.steps() <= budget / per_step) return problem.steps();
-  const auto needed =
-      static_cast<Index>(2 * std::max(static_cast<double>(per_step),
-                                      std::sqrt(static_cast<double>(problem.steps() * 4 * width * problem.state()) *
-                                                static_cast<double>(per_step))));
-  require(budget >= needed || options.stretches_budget, "[solve] backpropagation needs a memory budget of ", needed,
-          " bytes or more, not ", budget);
-  return std::max(budget, needed) / 2 / per_step;
+  if (spare_bytes(problem, options.memory_budget) >= 0) return problem.steps();
+  const auto budget = static_cast<double>(options.memory_budget);
+  const double per_step = bytes_per_step(problem);
+  const double checkpoints =
+      static_cast<double>(problem.steps()) * 4 *
+      static_cast<double>(problem.start.value().count() * size_of(problem.start.value().dtype()));
+  const double needed = std::floor(2 * std::max(per_step, std::sqrt(checkpoints * per_step)));
+  require(budget >= needed || options.stretches_budget, "[solve] backpropagation needs a memory budget of ",
+          static_cast<Index>(std::min(needed, 0x1p62)), " bytes or more, not ", options.memory_budget);
+  return static_cast<Index>(std::max(budget, needed) / 2 / per_step);
 }
 
 Var with_axes_swapped(const Var& x) {
@@ -128,10 +136,9 @@ Solution run(Problem problem, const SolveOptions& options) {
   const bool one_kernel = whole && problem.equation.traced != nullptr;
   const Mlp* readout = options.readout ? &*options.readout : nullptr;
   const Trajectory trajectory =
-      one_kernel
-          ? solve_fused(problem, {readout, options.time_first, options.memory_budget - steps * bytes_per_step(problem)})
-      : whole ? integrate(problem)
-              : solve_in_segments(problem, options.gradients, length);
+      one_kernel ? solve_fused(problem, {readout, options.time_first, spare_bytes(problem, options.memory_budget)})
+      : whole    ? integrate(problem)
+                 : solve_in_segments(problem, options.gradients, length);
   Solution solution{trajectory.outputs, trajectory.route, steps};
   if (problem.is_reversible()) {
     if (std::isfinite(options.reversible_tolerance))

@@ -233,6 +233,65 @@ TEST_F(Cli, BadInputIsNamedAndLeavesNothing) {
   expect_refusal("sample run/model.safetensors --paths 9000 --out x.npy", "File too large", 4000);
 }
 
+TEST_F(Cli, NoCommandWritesOverWhatItReads) {
+  succeed("simulate ou --paths 1 --points 200 --out d.csv");
+  succeed("train d.csv --channels x --window 4 --context 2 --steps 2 --device cpu --out run");
+  std::filesystem::create_symlink("d.csv", scratch / "link.csv");
+  const std::string cause = "this command reads it";
+  expect_refusal("sample run/model.safetensors --history d.csv --paths 1 --out run/../d.csv", cause);
+  expect_refusal("sample run/model.safetensors --history link.csv --paths 1 --out d.csv", cause);
+  expect_refusal("evaluate run/model.safetensors d.csv --report d.csv", cause);
+  expect_refusal("evaluate run/model.safetensors d.csv --report run/model.safetensors", cause);
+  expect_refusal("train ou.npy --config run/settings.toml --out run --overwrite", cause);
+}
+
+TEST_F(Cli, AFailedWriteToStandardOutputIsAnError) {
+  const Outcome outcome = finish(start("inspect ou.npy --json", 100));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_NE(outcome.errors.find("standard output"), std::string::npos);
+}
+
+TEST_F(Cli, AnArrayPastTheLimitIsRefusedFromItsHeader) {
+  const std::string header = npy_header({(Index{1} << 30) + 1}, DType::kFloat32);
+  scratch.write("huge.npy", header);
+  std::filesystem::resize_file(scratch / "huge.npy", header.size() + (std::size_t{4} << 30) + 4);
+  const Outcome outcome = finish(start("inspect huge.npy"));
+  EXPECT_NE(outcome.errors.find("1073741825 values, and the limit is 2^30"), std::string::npos) << outcome.errors;
+  EXPECT_LT(outcome.peak_kib, 2'000'000);
+}
+
+TEST_F(Cli, ARunHoldsItsFolderAndKeepsTheOldModelUntilItEnds) {
+  succeed(message(kTrain, "--steps 2 --out run"));
+  const std::string old_model = content("run/model.safetensors");
+  const std::string train = message(kTrain, "--steps 1500 --checkpoint-every 0.002 --out run ");
+  const pid_t child = start(train + "--overwrite");
+  await("run/model-is-of-the-run-before");
+  kill(child, SIGSTOP);
+  expect_refusal(train + "--overwrite", "another run is using");
+  expect_refusal(train + "--resume", "another run is using");
+  kill(child, SIGCONT);
+  for (const std::string first = content("run/settings.toml");
+       first.find("steps = 1500") == std::string::npos && content("run/settings.toml") == first;)
+    std::this_thread::sleep_for(1ms);
+  std::this_thread::sleep_for(50ms);
+  kill(child, SIGKILL);
+  if (finish(child).status != 0) {
+    EXPECT_EQ(content("run/model.safetensors"), old_model);
+  }
+  succeed(train + "--resume");
+  EXPECT_NE(content("run/model.safetensors"), old_model);
+  EXPECT_FALSE(std::filesystem::exists(scratch / "run/model-is-of-the-run-before"));
+}
+
+TEST_F(Cli, ADamagedCheckpointIsRefused) {
+  const std::string train = message(kTrain, "--steps 2 --out run");
+  succeed(train);
+  std::string bytes = content("run/checkpoint.safetensors");
+  bytes[bytes.size() - 4] ^= 1;
+  scratch.write("run/checkpoint.safetensors", bytes);
+  expect_refusal(train + " --resume", "checkpoint.safetensors: the file is damaged");
+}
+
 TEST_F(Cli, SamplingMemoryDoesNotGrowWithThePaths) {
   succeed(message(kTrain, "--steps 2 --out run"));
   const long few = succeed("sample run/model.safetensors --device cpu --paths 50000 --out x.npy").peak_kib;

@@ -3,6 +3,7 @@
 
 #include <fusde/core/error.hpp>
 #include <fusde/core/file.hpp>
+#include <fusde/core/machine.hpp>
 #include <fusde/core/npy.hpp>
 #include <fusde/core/philox.hpp>
 #include <fusde/core/safetensors.hpp>
@@ -50,6 +51,27 @@ TEST(Devices, AMissingGpuIsAClearErrorAndAutoFallsBack) {
   EXPECT_TRUE(fails_with("auto, cpu, cuda", [] { open_device("gpu"); }));
   if (open_device("auto")->name() == "cuda") GTEST_SKIP() << "there is a GPU";
   EXPECT_TRUE(fails_with("no usable CUDA GPU", [] { open_device("cuda"); }));
+}
+
+TEST(ContainerLimits, AreTheTightestOfAGroupAndItsParents) {
+  const Scratch root;
+  EXPECT_EQ(container_limits(root / "").cores, HUGE_VAL);
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/pod/job", "sys/fs/cgroup/cpu,cpuacct"})
+    std::filesystem::create_directories(root / folder);
+  root.write("proc/self/cgroup", "0::/pod/job\n");
+  root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  root.write("sys/fs/cgroup/pod/memory.max", "max\n");
+  root.write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  root.write("sys/fs/cgroup/pod/job/memory.max", "4096\n");
+  EXPECT_EQ(container_limits(root / "").cores, 2.5);
+  EXPECT_EQ(container_limits(root / "").bytes, 4096);
+
+  root.write("proc/self/cgroup", "4:cpu,cpuacct:/docker/unmounted\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(container_limits(root / "").cores, HUGE_VAL);
+  root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(container_limits(root / "").cores, 0.5);
 }
 
 TEST(OutputFile, AppearsWholeOrLeavesTheOldFile) {

@@ -1,4 +1,5 @@
-// The libFuzzer target for the reader that FUSDE_FUZZ names: npy, safetensors or table. scripts/fuzz builds it.
+// The libFuzzer target for the reader that FUSDE_FUZZ names: npy, safetensors, model or table.
+// scripts/fuzz builds it.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <fusde/core/safetensors.hpp>
 
 #include "data_input.hpp"
+#include "edited_model.hpp"
 #include "summary.hpp"
 
 // A reader may refuse its input. Any other exception, and any sanitizer's finding, is a fault.
@@ -25,6 +27,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
     read_npy(path);
   } else if (reader == "safetensors") {
     read_safetensors(path);
+  } else if (reader == "model") {
+    static const Safetensors sound = read_safetensors("tests/formats/model-v3.safetensors");
+    opens_and_samples(with_edited_config(sound, std::span(bytes, std::min<std::size_t>(size, 32))));
   } else {
     cli::DataOptions options{.files = {path}};
     if (size % 2 == 0) options.table.window = 2;

@@ -5,14 +5,14 @@
 #include <numbers>
 #include <numeric>
 
+#include <fusde/gan/anonymous.hpp>
+
 namespace fusde {
 namespace {
 
 // A value gets a band if it has this share and this count. Rarer ones could be one record's.
 constexpr Index kRowsForEachRepeat = 200;
 constexpr Index kFewestRepeats = 10;
-// Other knots are means of this many neighbours, for the same reason.
-constexpr Index kNeighbours = 5;
 constexpr double kKnotSpacing = 0.25;
 // Squeezing an open tail to a normal one would magnify the networks' errors there.
 constexpr double kOpenTail = 0.1;
@@ -77,11 +77,7 @@ class BandFitter {
     return normal_quantile(std::clamp(static_cast<double>(rank), 0.5, all - 0.5) / all);
   }
 
-  double near(Index rank) const {
-    const Index size = std::min(kNeighbours, count_);
-    const auto block = sorted_.subspan(std::clamp<Index>(rank - size / 2, 0, count_ - size), size);
-    return std::clamp(std::reduce(block.begin(), block.end()) / static_cast<double>(size), block.front(), block.back());
-  }
+  double near(Index rank) const { return mean_near(sorted_, rank); }
 
   // What gives the tail its mean.
   static double tail_slope(std::span<const double> tail, double from, double level) {

@@ -4,8 +4,10 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <tuple>
 
 #include <fusde/core/error.hpp>
+#include <fusde/gan/anonymous.hpp>
 #include <fusde/gan/running_moments.hpp>
 
 namespace fusde {
@@ -87,10 +89,7 @@ Conditioning Conditioning::fit(std::span<const Channel> channels, const Dataset&
       high = std::fmax(high, data.conditions_of(path)[k]);
     }
     if (high > low) {
-      // The extremes are single records.
-      const double unit = std::pow(10, std::floor(std::log10(high - low)) - 1);
-      low = unit * std::floor(low / unit);
-      high = unit * std::ceil(high / unit);
+      std::tie(low, high) = rounded_outwards(low, high);
       result.gains[k] =
           std::min(result.gains[k], 0.99 * kInputBound / std::max(high - result.shifts[k], result.shifts[k] - low));
     }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fusde/core/error.hpp>
+#include <fusde/core/machine.hpp>
 
 #include "steps.hpp"
 
@@ -220,6 +221,9 @@ Panel make_panel(std::span<const Series> series, std::vector<std::string> channe
   if (times.empty()) times = counting_times(longest);
   const Shape shape{std::ssize(series), std::ssize(times), width};
   require(shape.count() <= kMaxDatasetValues, "paths of shape ", shape, " are past the limit of 2^30 values");
+  const auto bytes = static_cast<std::size_t>(shape.count()) * sizeof(double);
+  require(bytes <= available_bytes(), "paths of shape ", shape, " need ", bytes >> 20,
+          " MiB of memory, and this process may have ", available_bytes() >> 20);
 
   Dataset& data = panel.data = {std::move(channels), times, std::vector(shape.count(), kGap), std::move(label_names)};
   for (Index path = 0; path < std::ssize(series); ++path) {

@@ -5,8 +5,9 @@
 #include <utility>
 
 #include <fusde/core/error.hpp>
-
+#include <fusde/gan/anonymous.hpp>
 #include <fusde/gan/running_moments.hpp>
+
 #include "findings.hpp"
 #include "marginals.hpp"
 #include "statistic.hpp"
@@ -20,6 +21,8 @@ constexpr Index kMaxChartPoints = 128;
 constexpr Index kShownPaths = 10;
 constexpr Index kBins = 30;
 constexpr Index kMaxLag = 24;
+// From fewer values, neighbouring quantiles could be solved for one of them.
+constexpr Index kFewestCharted = 2 * kNeighbours;
 constexpr Index kFewestFeatured = 3;  // one row
 
 using Source = Curve::Source;
@@ -34,7 +37,8 @@ std::vector<double> sorted_values(const Dataset& data, Index point, Index channe
 }
 
 double quantile(const std::vector<double>& sorted, double level) {
-  return sorted.empty() ? NAN : sorted[std::llround(level * static_cast<double>(sorted.size() - 1))];
+  if (std::ssize(sorted) < kFewestCharted) return NAN;
+  return mean_near(sorted, std::llround(level * static_cast<double>(sorted.size() - 1)));
 }
 
 class ChannelCharts {
@@ -51,8 +55,10 @@ class ChannelCharts {
     }
   }
 
-  void add_all() {
-    add(kPathsChart, "time", [&](Source source, std::vector<Curve>& curves) { add_paths(source, curves); });
+  void add_all(bool shows_real_paths) {
+    add(kPathsChart, "time", [&](Source source, std::vector<Curve>& curves) {
+      if (source == Source::kGenerated || shows_real_paths) add_paths(source, curves);
+    });
     add(kFanChart, "time", [&](Source source, std::vector<Curve>& curves) { add_fan(source, curves); });
     for (const bool spread : {false, true}) {
       add(spread ? kVolatilityChart : "Drift of each step", "time",
@@ -112,7 +118,7 @@ class ChannelCharts {
       RunningMoments moments;
       for (Index path = 0; path < data.paths(); ++path)
         moments.add(data.at(path, point + 1, channel_) - data.at(path, point, channel_));
-      curve.y.push_back(moments.count() < 2 ? NAN : spread ? moments.deviation() : moments.mean());
+      curve.y.push_back(moments.count() < kFewestCharted ? NAN : spread ? moments.deviation() : moments.mean());
     }
     return curve;
   }
@@ -129,10 +135,11 @@ class ChannelCharts {
   // On this axis a normal law is a straight line, and the tails get room.
   Curve move_quantiles(Source source) const {
     std::vector<double> moves = side(source).moves(channel_);
+    std::ranges::sort(moves);
     Curve curve{source};
     for (Index i = -6; i <= 6; ++i) {
       curve.x.push_back(static_cast<double>(i) / 2);
-      curve.y.push_back(quantile_of(moves, std::erfc(-curve.x.back() / std::sqrt(2.0)) / 2));
+      curve.y.push_back(quantile(moves, std::erfc(-curve.x.back() / std::sqrt(2.0)) / 2));
     }
     return curve;
   }
@@ -182,7 +189,7 @@ class ChannelCharts {
 
 }  // namespace
 
-std::vector<Chart> charts(const Comparison& comparison, const std::vector<Finding>& found) {
+std::vector<Chart> charts(const Comparison& comparison, const std::vector<Finding>& found, bool shows_real_paths) {
   std::set<Index> channels;
   std::set<std::pair<Index, std::string_view>> featured;
   for (const Finding& finding : found) {
@@ -200,7 +207,7 @@ std::vector<Chart> charts(const Comparison& comparison, const std::vector<Findin
   std::vector<Chart> result;
   for (const Index channel : channels) {
     const std::size_t first = result.size();
-    ChannelCharts(comparison, channel, result).add_all();
+    ChannelCharts(comparison, channel, result).add_all(shows_real_paths);
     for (Chart& chart : std::span(result).subspan(first)) chart.featured = featured.contains({channel, chart.title});
   }
   return result;

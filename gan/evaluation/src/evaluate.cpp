@@ -137,7 +137,7 @@ Assessment assess(const Subject& subject, const Dataset& data, const Split& spli
   conclude(checks, result);
   const std::vector<Finding> found = findings(checks, result.verdict);
   for (const Finding& finding : found) result.findings.push_back(finding.text);
-  result.charts = charts(comparison, found);
+  result.charts = charts(comparison, found, options.shows_real_paths);
   return result;
 }
 

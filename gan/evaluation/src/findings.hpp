@@ -27,6 +27,6 @@ struct Finding {
 std::vector<Finding> findings(const Checks& checks, Verdict verdict);
 
 /// For the channels of the findings, and the first of the others.
-std::vector<Chart> charts(const Comparison& comparison, const std::vector<Finding>& found);
+std::vector<Chart> charts(const Comparison& comparison, const std::vector<Finding>& found, bool shows_real_paths);
 
 }  // namespace fusde

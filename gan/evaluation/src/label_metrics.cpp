@@ -1,7 +1,10 @@
 // A model that mixes its labels up matches the data as a whole, so each label is compared on its own.
 #include <algorithm>
+#include <tuple>
 
 #include <fusde/gan/running_moments.hpp>
+
+#include <fusde/gan/anonymous.hpp>
 
 #include "statistic.hpp"
 
@@ -74,6 +77,7 @@ void add_label_start_checks(const Dataset& data, const Dataset& generated, const
         if (std::isfinite(generated.at(path, 0, c))) starts.push_back(generated.at(path, 0, c));
       }
       if (starts.empty() || !(high > low)) continue;
+      std::tie(low, high) = rounded_outwards(low, high);
       const double start = quantile_of(starts, 0.5);
       Metric metric{"label_start", units[c].name, start, std::clamp(start, low, high), low, high};
       metric.tolerance = kLabelStartTolerance * (high - low);

@@ -6,16 +6,15 @@
 
 #include <fusde/core/error.hpp>
 #include <fusde/core/names.hpp>
+#include <fusde/gan/file_format.hpp>
 #include <fusde/gan/model.hpp>
 #include <fusde/kernels/jumps.hpp>
-
-#include <fusde/gan/file_format.hpp>
 
 namespace fusde {
 
 namespace {
 
-constexpr const char* kFormat = "fusde-model";
+constexpr FileFormat kFormat{"fusde-model", kModelFormatVersion, 3};
 constexpr const char* kJumpsTensor = "generator.jumps";
 
 void check_finite(const Safetensors& content) {
@@ -71,16 +70,17 @@ Safetensors Model::to_content() const {
   config.update(nlohmann::json::parse(to_json_text(*this)));
   Safetensors content{
       generator.networks.to_arrays("generator"),
-      {{"format", kFormat}, {"format_version", std::to_string(kModelFormatVersion)}, {"config", config.dump()}}};
+      {{"format", kFormat.name}, {"format_version", std::to_string(kModelFormatVersion)}, {"config", config.dump()}}};
   content.arrays["model_times"] = Array({stepping.times.points()}, stepping.times.times());
   if (generator.jumps.defined()) content.arrays[kJumpsTensor] = generator.jumps.value().to_array();
   content.arrays["data_times"] = Array({std::ssize(times)}, times);
   check_finite(content);
+  seal(content);
   return content;
 }
 
 Model Model::from_content(const Safetensors& content, const DevicePtr& device) try {
-  const int version = check_format(content, kFormat, kModelFormatVersion);
+  const int version = check_format(content, kFormat);
   check_finite(content);
   const nlohmann::json config = nlohmann::json::parse(entry(content.metadata, "config"));
   const auto activation =

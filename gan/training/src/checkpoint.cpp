@@ -4,9 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include <fusde/kernels/backend.hpp>
-
 #include <fusde/gan/file_format.hpp>
+#include <fusde/kernels/backend.hpp>
 
 namespace fusde {
 
@@ -16,8 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrainStatus, step, steps, warm_steps, extensi
 
 namespace {
 
-constexpr const char* kFormat = "fusde-checkpoint";
-constexpr int kVersion = 2;
+constexpr FileFormat kFormat{"fusde-checkpoint", 2, 2};
 
 void check_settings(const std::string& saved, const std::string& current) {
   std::istringstream lines(saved);
@@ -48,8 +46,8 @@ TrainStatus checked_status(const Safetensors& content, const std::string& name, 
 Safetensors write_checkpoint(const Description& description, const TrainSettings& settings, bool trains_on_all,
                              const RunState& now, const RunState& good) {
   Safetensors content{{},
-                      {{"format", kFormat},
-                       {"format_version", std::to_string(kVersion)},
+                      {{"format", kFormat.name},
+                       {"format_version", std::to_string(kFormat.newest)},
                        {"description", to_json_text(description)},
                        {"split", trains_on_all ? "none" : "held out"},
                        {"settings", to_config(settings)}}};
@@ -58,12 +56,13 @@ Safetensors write_checkpoint(const Description& description, const TrainSettings
     for (std::size_t i = 0; i < state->tensors.size(); ++i)
       content.arrays[message(name, '.', i)] = state->tensors[i].to_array();
   }
+  seal(content);
   return content;
 }
 
 Premises read_premises(const Safetensors& content, const Dataset& data, const Split& split,
                        const TrainSettings& given) {
-  if (check_format(content, kFormat, kVersion) == 1) return migrated_premises(content, data, split, given);
+  if (check_format(content, kFormat) == 1) return migrated_premises(content, data, split, given);
   Premises premises{description_from_json(entry(content.metadata, "description")), split, given};
   if (entry(content.metadata, "split") == "none") premises.split = {evenly_spaced(data.paths(), data.paths())};
   require(premises.description.fingerprint == fingerprint(data, premises.split), kOtherData);
@@ -78,7 +77,7 @@ Premises read_premises(const Safetensors& content, const Dataset& data, const Sp
 TableOptions reading_for(const Safetensors& checkpoint, TableOptions options) {
   // Version 1's runs looked for no sentinels, and took no steps as equal that were not.
   TableOptions then{.clock = RowClock::kExact, .missing = std::vector<double>()};
-  if (check_format(checkpoint, kFormat, kVersion) > 1)
+  if (check_format(checkpoint, kFormat) > 1)
     then = description_from_json(entry(checkpoint.metadata, "description")).reading.options;
   if (!options.missing) options.missing = then.missing;
   const bool own_times =

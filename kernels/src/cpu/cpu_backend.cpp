@@ -1,7 +1,5 @@
 #include "cpu/cpu_backend.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -11,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <fusde/core/error.hpp>
+#include <fusde/core/machine.hpp>
 #include <fusde/kernels/devices.hpp>
 
 #include "cpu/aligned.hpp"
@@ -56,8 +55,7 @@ void sum_rows(const T* in, Index rows, Index width, T* out) {
 
 CpuBackend::CpuBackend(int threads)
     : Backend({[](std::size_t bytes) { return ::operator new(bytes, kCacheLine, std::nothrow); },
-               [](void* block) { AlignedDelete()(block); },
-               static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::size_t>(sysconf(_SC_PAGESIZE))}),
+               [](void* block) { AlignedDelete()(block); }, available_bytes()}),
       threads_(threads) {}
 
 std::string CpuBackend::description() const {

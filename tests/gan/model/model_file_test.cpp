@@ -4,10 +4,12 @@
 
 #include <fusde/core/error.hpp>
 #include <fusde/core/npy.hpp>
+#include <fusde/core/philox.hpp>
 #include <fusde/gan/model.hpp>
 #include <fusde/kernels/backend.hpp>
 #include <fusde/kernels/devices.hpp>
 
+#include "fuzz/edited_model.hpp"
 #include "support/checks.hpp"
 #include "support/devices.hpp"
 #include "support/models.hpp"
@@ -50,7 +52,30 @@ TEST(ModelFiles, ADescriptionThatDoesNotHoldTogetherIsRefused) {
     config[nlohmann::json::json_pointer(place)] = value;
     Safetensors content = sound;
     content.metadata["config"] = config.dump();
+    seal(content);
     EXPECT_THROW(Model::from_content(content, cpu_device()), std::invalid_argument) << place;
+  }
+}
+
+TEST(ModelFiles, AnEditedConfigIsRefusedOrSampled) {
+  const Safetensors sound = read_safetensors(fixture("formats/model-v3.safetensors"));
+  constexpr Seed kTrials = 400;
+  Seed opened = 0;
+  for (Seed trial = 0; trial < kTrials; ++trial) {
+    const auto choices = std::bit_cast<std::array<std::uint8_t, 8>>(split_seed(1, trial));
+    opened += opens_and_samples(with_edited_config(sound, std::span(choices).first(4 + trial % 2 * 4))) ? 1 : 0;
+  }
+  EXPECT_GT(opened, kTrials / 20);
+  EXPECT_LT(opened, kTrials / 2);
+}
+
+TEST(ModelFiles, NoFlippedBitGoesUnseen) {
+  const std::string sound = file_content(fixture("formats/model-v3.safetensors"));
+  for (Seed trial = 0; trial < 300; ++trial) {
+    std::string bytes = sound;
+    const std::size_t place = bytes.size() - 1 - split_seed(2, trial) % (trial % 2 == 0 ? bytes.size() : 500);
+    bytes[place] = static_cast<char>(bytes[place] ^ (1 << trial % 8));
+    EXPECT_ANY_THROW(Model::from_content(parse_safetensors(std::as_bytes(std::span(bytes))), cpu_device())) << place;
   }
 }
 

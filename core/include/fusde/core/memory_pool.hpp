@@ -37,6 +37,8 @@ class MemoryPool {
   void hold_released(bool hold);
   /// Starts `peak_bytes` again from what is in use.
   void reset_peak();
+  /// Gives the cached blocks back to the source, if they come to more than `kept_bytes`. Returns whether it did.
+  bool trim(std::size_t kept_bytes);
 
  private:
   void empty_cache();

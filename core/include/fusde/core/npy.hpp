@@ -7,7 +7,7 @@
 
 namespace fusde {
 
-/// Reads a NumPy file of float32 or float64, in either byte order and either memory order.
+/// Reads a NumPy file of up to 2^30 float32 or float64, in either byte order and either memory order.
 Array read_npy(const std::filesystem::path& path);
 
 /// The bytes that precede the row-major elements in a NumPy file, for writers that stream.

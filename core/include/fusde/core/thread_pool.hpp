@@ -11,9 +11,6 @@
 
 namespace fusde {
 
-/// The number of cores that this process may run on.
-int available_cores();
-
 /// Runs numbered tasks on the caller and on workers, which start with the first loop of several tasks.
 class ThreadPool {
  public:

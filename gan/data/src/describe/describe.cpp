@@ -1,5 +1,5 @@
 // Fits a description, one kind of rule after another.
-#include <fusde/core/error.hpp>
+#include <fusde/core/names.hpp>
 #include <fusde/gan/running_moments.hpp>
 
 #include "observations.hpp"
@@ -76,11 +76,14 @@ class Describer {
   void find_own_rules(Index i) {
     Channel& channel = channels_[i];
     if (infers(i, "outliers") && !is_category(i)) {
-      if (const std::vector<double> outliers = take_out_outliers(channel, columns_[i]); !outliers.empty()) {
-        result_.notes.push_back(message(channel.name,
-                                        " has values far beyond all the others, which training takes as gaps: ",
-                                        join(std::span(outliers).first(std::min<std::size_t>(outliers.size(), 5))),
-                                        "; keep them with --rule '", channel.name, ":outliers=keep'"));
+      if (take_out_outliers(channel, columns_[i]) > 0) {
+        // The report repeats the note, so it gives the limits and not the values.
+        std::vector<std::string> sides;
+        if (std::isfinite(channel.outliers_below)) sides.push_back("below " + shortest_text(channel.outliers_below));
+        if (std::isfinite(channel.outliers_above)) sides.push_back("above " + shortest_text(channel.outliers_above));
+        result_.notes.push_back(message(channel.name, " has values far beyond all the others, ", join(sides, " and "),
+                                        ", which training takes as gaps; keep them with --rule '", channel.name,
+                                        ":outliers=keep'"));
       }
     }
     const std::vector<double>& sorted = sorted_[i] = columns_[i].sorted();
@@ -103,7 +106,7 @@ class Describer {
     const Index outside = std::ranges::count_if(values, is_outside);
     if (outside > 0) {
       result_.notes.push_back(
-          message(outside, " values of ", channel.name, " lie outside its bounds, which samples keep"));
+          message(channel.name, " lies outside the bounds that samples keep ", outside == 1 ? "once" : message(outside, " times")));
       // A few are mistakes. More lie past a bound that the user gave, and pile up on it.
       const bool mistakes = outside <= allowed_exceptions(std::ssize(values));
       for (double& x : values) x = mistakes && is_outside(x) ? NAN : std::clamp(x, channel.lower, channel.upper);
@@ -162,7 +165,7 @@ class Describer {
       for (const Index other : channel.others) row[other] = columns_[other].values[place];
       gaps.values[place] = own_value(channels_, i, row);
     }
-    if (Channel limits; infers(i, "outliers") && !take_out_outliers(limits, gaps).empty())
+    if (Channel limits; infers(i, "outliers") && take_out_outliers(limits, gaps) > 0)
       channel.outlying_gap = std::min(limits.outliers_above, std::abs(limits.outliers_below));
     const std::vector<double> sorted = gaps.sorted(channel.fixed);
     require(!sorted.empty(), "channel '", channel.name, "' is never seen together with those that its rules name");

@@ -78,8 +78,8 @@ class Overrules {
   std::vector<std::pair<std::string, std::string>> given_;
 };
 
-/// Makes them gaps in the column, and gives them.
-std::vector<double> take_out_outliers(Channel& channel, Observations& column);
+/// Makes them gaps in the column, and counts them.
+Index take_out_outliers(Channel& channel, Observations& column);
 /// Sets the longest move of a warped column that is not an outlier, and gives the places of the longer ones.
 std::vector<Index> find_jumps(Channel& channel, const Observations& warped);
 

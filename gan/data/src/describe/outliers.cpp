@@ -37,9 +37,9 @@ double round_between(double low, double high) {
 
 }  // namespace
 
-std::vector<double> take_out_outliers(Channel& channel, Observations& column) {
+Index take_out_outliers(Channel& channel, Observations& column) {
   const Index rows = std::ranges::count_if(column.values, [](double value) { return !std::isnan(value); });
-  if (rows < kFewestRows) return {};
+  if (rows < kFewestRows) return 0;
   const Index most = allowed_exceptions(rows);
   const std::array ends{greatest(column.values, most + 1, 1), greatest(column.values, most + 1, -1)};
   std::array limits{HUGE_VAL, HUGE_VAL};
@@ -54,10 +54,9 @@ std::vector<double> take_out_outliers(Channel& channel, Observations& column) {
   }
   channel.outliers_above = limits[0];
   channel.outliers_below = -limits[1];
-  std::vector<double> outliers;
-  for (double& value : column.values) {
-    if (value > limits[0] || -value > limits[1]) outliers.push_back(std::exchange(value, NAN));
-  }
+  const auto is_outlier = [&](double value) { return value > limits[0] || -value > limits[1]; };
+  const Index outliers = std::ranges::count_if(column.values, is_outlier);
+  std::ranges::replace_if(column.values, is_outlier, NAN);
   return outliers;
 }
 

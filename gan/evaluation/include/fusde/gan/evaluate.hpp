@@ -56,6 +56,8 @@ struct EvaluationOptions {
   double predicted_share = 0.2;
   /// Called now and then with the name of the work in hand. It may throw, to stop.
   std::function<void(std::string_view)> on_progress = [](std::string_view /*work*/) {};
+  /// Lets the charts draw some real paths, which anyone who has the report can then read.
+  bool shows_real_paths = false;
 };
 
 struct Assessment {

@@ -1,3 +1,4 @@
+// What model and checkpoint files have in common.
 #pragma once
 
 #include <string>
@@ -7,23 +8,22 @@
 
 namespace fusde {
 
+struct FileFormat {
+  const char* name;
+  int newest;
+  int first_with_checksum;
+};
+
 template <class Map>
 const typename Map::mapped_type& entry(const Map& map, const std::string& key) {
   require(map.contains(key), "the file is incomplete: it has no '", key, "'");
   return map.at(key);
 }
 
-/// Returns the file's version.
-inline int check_format(const Safetensors& content, const std::string& format, int newest) {
-  const auto found = content.metadata.find("format");
-  require(found != content.metadata.end() && found->second == format, "not a ", format, " file",
-          found == content.metadata.end() ? "" : ", but a " + found->second + " file");
-  const std::string& stated = entry(content.metadata, "format_version");
-  for (int version = 1; version <= newest; ++version) {
-    if (stated == std::to_string(version)) return version;
-  }
-  throw std::invalid_argument(
-      message("the file has format version ", stated, ", and this release reads up to ", newest, "; upgrade fusde"));
-}
+/// Sets the metadata's checksum to that of everything else.
+void seal(Safetensors& content);
+
+/// Returns the file's version. Throws if it is of another format, newer or damaged.
+int check_format(const Safetensors& content, const FileFormat& format);
 
 }  // namespace fusde
