@@ -85,8 +85,9 @@ Conditioning version_1_conditioning(const Dataset& data, const std::vector<Chann
   return conditioning;
 }
 
-// These came from sums over the scaled paths, whose last bits are no longer the same.
-void take_saved(const std::string& settings, const std::string& name, std::optional<double>& setting) {
+// For settings whose defaults are no longer the same, if only in their last bits.
+template <class Number>
+void take_saved(const std::string& settings, const std::string& name, std::optional<Number>& setting) {
   const std::size_t line = settings.find("\n" + name + " = ");
   if (setting || line == std::string::npos) return;
   std::from_chars(&settings[line + name.size() + 4], settings.data() + settings.size(), setting.emplace());
@@ -116,6 +117,10 @@ Premises migrated_premises(const Safetensors& content, const Dataset& data, cons
   }
   take_saved(entry(content.metadata, "settings"), "step-size", given.step_size);
   take_saved(entry(content.metadata, "settings"), "control-scale", given.control_scale);
+  take_saved(entry(content.metadata, "settings"), "state", given.state);
+  take_saved(entry(content.metadata, "settings"), "width", given.width);
+  take_saved(entry(content.metadata, "settings"), "steps", given.steps);
+  take_saved(entry(content.metadata, "settings"), "extensions", given.extensions);
   return {std::move(description), then, given};
 }
 

@@ -160,8 +160,11 @@ TrainSettings resolved(TrainSettings s, const EncodedPaths& paths) {
   const Index channels = scaled.channel_count();
   const auto steps = static_cast<double>(scaled.points() - 1);
   const double variation = quadratic_variation(paths.thinned_to(Index{1} << 24));
-  s.state = s.state.value_or(16 * std::min<Index>(8, 1 + (channels + 2) / 4 - (channels + 2) / 8));
-  s.width = s.width.value_or(std::max<Index>(32, *s.state));
+  // The diffusion costs width x state x noise, so the three must not all grow with the channels.
+  const Index state =
+      16 * std::min({Index{8}, 1 + (channels + 2) / 4 - (channels + 2) / 8, ceil_div<Index>(channels, 16) + 1});
+  s.width = s.width.value_or(std::max<Index>(32, s.state.value_or(std::min<Index>(48, state))));
+  s.state = s.state.value_or(state);
   // A posterior pays for every channel that it steers, so spare ones only slow it.
   s.noise = s.noise.value_or(std::min<Index>(32, channels + (latent ? 0 : 2)));
   s.initial_noise = s.initial_noise.value_or(channels + 4);
