@@ -105,8 +105,8 @@ class Describer {
     std::vector<double>& values = columns_[i].values;
     const Index outside = std::ranges::count_if(values, is_outside);
     if (outside > 0) {
-      result_.notes.push_back(
-          message(channel.name, " lies outside the bounds that samples keep ", outside == 1 ? "once" : message(outside, " times")));
+      result_.notes.push_back(message(channel.name, " lies outside the bounds that samples keep ",
+                                      outside == 1 ? "once" : message(outside, " times")));
       // A few are mistakes. More lie past a bound that the user gave, and pile up on it.
       const bool mistakes = outside <= allowed_exceptions(std::ssize(values));
       for (double& x : values) x = mistakes && is_outside(x) ? NAN : std::clamp(x, channel.lower, channel.upper);
