@@ -81,6 +81,7 @@ def time_peers(peers: list[str], device: str, jobs: dict[str, dict[str, int]]) -
             print(json.dumps(group), file=worker.stdin, flush=True)
             workers.append((peer, worker))
         for _, worker in workers:
+            assert worker.stdout is not None
             worker.stdout.readline()
         for peer, worker in workers:
             for line in worker.communicate()[0].splitlines():

@@ -59,8 +59,12 @@ def replayed(operation: Callable[[], object]) -> Callable[[], object]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         operation()
+
     # The graph reads the tensors that the operation holds.
-    return lambda _kept=operation: graph.replay()
+    def replay(_kept: object = operation) -> None:
+        graph.replay()
+
+    return replay
 
 
 def peak_mib(operation: Callable[[], object]) -> float:
