@@ -12,7 +12,7 @@
 namespace fusde {
 namespace {
 
-constexpr Index kFewestRepeats = 3;  // one or two may be real outliers
+constexpr Index kFewestSentinels = 3;  // one or two may be real outliers
 // How far a sentinel lies from the other values, in units of the range of their middle 80%. A column with few distinct
 // values, such as a list of prices, needs more, since its real values are far apart too.
 constexpr double kFarFromMany = 1;
@@ -100,7 +100,7 @@ bool is_evident(const Records& records, double suspect) {
   std::vector<Index> counts(records.channels.size());
   for_each_number(records,
                   [&](std::size_t column, double value) { counts[column] += is_sentinel(value, suspect) ? 1 : 0; });
-  if (std::ranges::max(counts) < kFewestRepeats) return false;
+  if (std::ranges::max(counts) < kFewestSentinels) return false;
   std::vector<std::vector<double>> others(counts.size());
   for_each_number(records, [&](std::size_t column, double value) {
     if (counts[column] > 0 && !std::isnan(value) && !is_sentinel(value, suspect)) others[column].push_back(value);

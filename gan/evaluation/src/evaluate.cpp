@@ -47,7 +47,7 @@ std::vector<Index> trained_among(std::vector<Index> paths, const Model* model, c
 }
 
 std::vector<Index> real_paths(const Model* model, const Dataset& data, const Split& split, bool held_out) {
-  const std::vector<Index> paths =
+  std::vector<Index> paths =
       trained_among(held_out ? split.test : evenly_spaced(data.paths(), data.paths()), model, data);
   require(!held_out || paths.size() >= 2, "the data has ", paths.size(),
           " test paths, and a held-out evaluation needs at least 2; compare with all the paths instead");

@@ -151,7 +151,7 @@ Var SamplingPlan::decode(DevicePaths& paths, Index first, const Var& readouts) c
   std::iota(indices.begin(), indices.end(), static_cast<double>(first));
   // After the end, 0 / 0 is NaN.
   const Var going = reshape(less(like.holding({points}, std::move(indices)), paths.lengths), {count, points, 1});
-  return all * (going / going);
+  return all * going / going;
 }
 
 }  // namespace fusde

@@ -166,8 +166,8 @@ void find_followers(std::vector<Channel>& channels, std::span<const Observations
     if (free[i] && channels[i].anchored && channels[i].scale > 0) wanderers.push_back(i);
   }
   // Samples start at the lead's last value, and a bar's last value is its close.
-  std::ranges::stable_partition(
-      wanderers, [&](Index i) { return lowercase(channels[i].name).find("close") != std::string::npos; });
+  std::stable_partition(wanderers.begin(), wanderers.end(),
+                        [&](Index i) { return lowercase(channels[i].name).find("close") != std::string::npos; });
   for (auto lead = wanderers.begin(); lead != wanderers.end(); ++lead) {
     for (auto other = lead + 1; channels[*lead].anchored && other != wanderers.end(); ++other) {
       Channel& follower = channels[*other];

@@ -32,11 +32,12 @@ class BoundFinder {
   double pile() const {
     const Index count = std::ssize(sorted_);
     const double value = ranked(std::min(allowed_exceptions(count), count - 1));
-    const auto [first, end] = std::ranges::equal_range(sorted_, value);
+    const auto [first, end] = std::equal_range(sorted_.begin(), sorted_.end(), value);
     const Index repeats = end - first;
     const Index beyond = sign_ > 0 ? sorted_.end() - end : first - sorted_.begin();
     if (beyond + repeats == count || repeats < std::max(kFewestAtBound, 100 * beyond)) return sign_ * HUGE_VAL;
-    const Index next = std::ssize(std::ranges::equal_range(sorted_, ranked(beyond + repeats)));
+    const auto [next_first, next_end] = std::equal_range(sorted_.begin(), sorted_.end(), ranked(beyond + repeats));
+    const Index next = next_end - next_first;
     Index paths = 0;
     for (Index path = 0; path < column_.paths() && paths < kFewestPathsAtBound; ++path)
       paths += std::ranges::count(column_.path(path), value) > 0 ? 1 : 0;
