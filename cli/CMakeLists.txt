@@ -1,7 +1,8 @@
 add_library(fusde_cli STATIC
   console.cpp data_input.cpp evaluate_command.cpp inspect_command.cpp options.cpp path_writer.cpp processes.cpp
   sample_command.cpp summary.cpp train_command.cpp
-  table/csv_rows.cpp table/csv_table.cpp table/layout.cpp)
+  table/aligned_columns.cpp table/csv_rows.cpp table/csv_table.cpp table/header_names.cpp table/layout.cpp
+  table/sample.cpp table/table_body.cpp)
 fusde_set_options(fusde_cli)
 target_compile_definitions(fusde_cli PRIVATE FUSDE_VERSION="${PROJECT_VERSION}")
 target_include_directories(fusde_cli PUBLIC .)

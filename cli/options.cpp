@@ -100,11 +100,12 @@ void add_reading(CLI::App& group, DataOptions& data) {
   add_list(group, "--time", data.table.time, "COL,...",
            "The columns that give the time, or 'none'; an evident one is found");
   const auto read_missing = [&data](const std::vector<std::string>& texts) {
-    data.table.missing =
-        texts == std::vector<std::string>{"none"} ? std::vector<double>() : numbers_from("--missing", texts);
+    data.table.gap_texts.clear();
+    data.table.missing.reset();
+    for (const std::string& text : texts) add_missing(data.table, text);
   };
   add_texts(group, "--missing", read_missing, "X,...",
-            "Numbers that stand for a gap, or 'none'; evident ones are found");
+            "Numbers or texts that stand for a gap, or 'none'; evident ones are found");
   add_character("--separator", data.separator, {",", ";", "tab", "|", " "}, "Between cells, if it cannot be told");
   add_character("--decimal", data.decimal, {".", ","}, "The decimal mark, if it cannot be told");
   add_choice(group, "--date-order", data.table.date_order, "If the dates do not show it", kDateOrderNames);

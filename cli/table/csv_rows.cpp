@@ -1,6 +1,7 @@
 #include "table/csv_rows.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <exception>
 #include <memory>
@@ -20,6 +21,33 @@ namespace {
 
 constexpr unsigned kChunkBytes = 1 << 20;
 
+constexpr std::size_t kSampleBytes = 1 << 14;
+
+// By the bytes that they begin with.
+void refuse_other_formats(const std::string& name, std::string_view start) {
+  using namespace std::string_view_literals;
+  struct Format {
+    std::string_view signature;
+    const char* name;
+    const char* remedy;
+  };
+  constexpr const char* kArrowRemedy =
+      "save it as CSV, or in Python load it with Polars or pyarrow and give that to fusde.train";
+  constexpr const char* kArrayRemedy = "save its array as .npy or CSV";
+  constexpr std::array<Format, 7> kFormats{
+      {{"PAR1\x15", "a Parquet file", kArrowRemedy},
+       {"ARROW1\0"sv, "an Arrow file", kArrowRemedy},
+       {"\xFF\xFF\xFF\xFF", "an Arrow stream", kArrowRemedy},
+       {"PK\3\4", "a workbook or a zip archive", "save the sheet as CSV UTF-8, or unpack the archive"},
+       {"\xD0\xCF\x11\xE0", "a workbook", "save the sheet as CSV UTF-8"},
+       {"MATLAB 5.0 MAT", "a MATLAB file", kArrayRemedy},
+       {"\x89HDF", "an HDF5 file", kArrayRemedy}}};
+  for (const Format& format : kFormats) {
+    require<FileError>(!start.starts_with(format.signature), name, ": this is ", format.name,
+                       ", which the command does not read; ", format.remedy);
+  }
+}
+
 // zlib passes a file that is not gzipped straight through.
 class TextFile {
  public:
@@ -35,6 +63,7 @@ class TextFile {
     const char* cause = gzerror(file_.get(), &status);
     require<FileError>(status == Z_OK, cause);
     std::string_view text(buffer_.data(), count);
+    if (total_ == 0) refuse_other_formats(name_, text);
     if (total_ == 0 && text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     total_ += count;
     require<FileError>(total_ <= kMaxTextBytes, name_, ": it holds more than 16 GiB of text, which is the limit");
@@ -52,30 +81,43 @@ class TextFile {
 
 class RowParser {
  public:
-  RowParser(char separator, bool strict, const RowHandler& handle) : handle_(handle) {
+  RowParser(const Splitting& splitting, bool strict, const RowHandler& handle)
+      : splitting_(splitting), whole_lines_(splitting.aligned || splitting.separator == kWholeLines), handle_(handle) {
     csv_init(&parser_, CSV_REPALL_NL | (strict ? CSV_STRICT | CSV_STRICT_FINI : 0));
-    csv_set_delim(&parser_, separator);
+    csv_set_delim(&parser_, whole_lines_ ? kWholeLines : splitting.separator);
     csv_set_blk_size(&parser_, kChunkBytes);
+    if (!whole_lines_) return;
+    csv_set_quote(&parser_, kWholeLines);
+    csv_set_space_func(&parser_, [](unsigned char /*byte*/) { return 0; });
   }
   RowParser(const RowParser&) = delete;
   RowParser& operator=(const RowParser&) = delete;
   ~RowParser() { csv_free(&parser_); }
 
   Index line() const { return line_; }
+  bool stopped() const { return stopped_; }
   bool row_too_long() {
     return static_cast<Index>(csv_get_buffer_size(&parser_) + text_.size() + ends_.size()) > kMaxRowBytes;
   }
 
   // Both return whether the quotes were in order.
   bool feed(std::string_view text) {
-    return checked(csv_parse(&parser_, text.data(), text.size(), on_cell, on_row, this) == text.size());
+    while (true) {
+      text.remove_prefix(csv_parse(&parser_, text.data(), text.size(), on_cell, on_row, this));
+      if (text.empty() || parser_.quoted != 0 || csv_error(&parser_) != CSV_EPARSE) return checked(text.empty());
+      // A quotation mark inside a cell that did not begin with one, as in a title, cannot swallow any rows.
+      const int options = csv_get_opts(&parser_);
+      csv_set_opts(&parser_, options & ~CSV_STRICT);
+      text.remove_prefix(csv_parse(&parser_, text.data(), 1, on_cell, on_row, this));
+      csv_set_opts(&parser_, options);
+    }
   }
   bool finish() { return checked(csv_fini(&parser_, on_cell, on_row, this) == 0); }
 
  private:
   bool checked(bool parsed) const {
     if (failure_) std::rethrow_exception(failure_);
-    return parsed;
+    return parsed || stopped_;
   }
 
   // Exceptions must not pass through libcsv's frames.
@@ -83,7 +125,7 @@ class RowParser {
   static void guarded(void* self, const Body& body) {
     auto& parser = *static_cast<RowParser*>(self);
     try {
-      if (!parser.failure_) body(parser);
+      if (!parser.failure_ && !parser.stopped_) body(parser);
     } catch (...) {
       parser.failure_ = std::current_exception();
     }
@@ -91,7 +133,8 @@ class RowParser {
 
   static void on_cell(void* text, std::size_t size, void* self) {
     guarded(self, [&](RowParser& parser) {
-      parser.text_ += trimmed({static_cast<const char*>(text), size});
+      const std::string_view cell(static_cast<const char*>(text), size);
+      parser.text_ += parser.whole_lines_ ? cell : trimmed(cell);
       parser.ends_.push_back(parser.text_.size());
     });
   }
@@ -106,23 +149,38 @@ class RowParser {
     std::size_t begin = 0;
     for (const std::size_t end : ends_)
       cells_.emplace_back(text_.data() + std::exchange(begin, end), text_.data() + end);
-    if (!text_.empty()) handle_(line_, cells_);
+    if (splitting_.aligned) split_aligned(text_, splitting_.extents, cells_);
+    const bool is_blank = trimmed(text_).empty() || cells_.empty();
+    if (!is_blank) stopped_ = !handle_({line_, after_blank_, cells_});
+    after_blank_ = is_blank;
     line_ += 1 + std::ranges::count(text_, '\n');
     text_.clear();
     ends_.clear();
   }
 
   csv_parser parser_{};
+  const Splitting& splitting_;
+  bool whole_lines_;
   const RowHandler& handle_;
   std::string text_;
   std::vector<std::size_t> ends_;
   std::vector<std::string_view> cells_;
   Index line_ = 1;
   int last_terminator_ = 0;
+  bool after_blank_ = false;
+  bool stopped_ = false;
   std::exception_ptr failure_;
 };
 
 }  // namespace
+
+bool is_rule(std::span<const std::string_view> cells) {
+  const auto is_dashes = [](std::string_view cell) {
+    return cell.find_first_not_of("-=+: ") == std::string_view::npos;
+  };
+  return std::ranges::all_of(cells, is_dashes) &&
+         std::ranges::any_of(cells, [](std::string_view cell) { return cell.size() > 3; });
+}
 
 std::string read_opening(const std::filesystem::path& file) {
   TextFile text(file);
@@ -131,19 +189,22 @@ std::string read_opening(const std::filesystem::path& file) {
   return opening;
 }
 
-void split_rows(std::string_view text, char separator, const RowHandler& handle) {
-  RowParser parser(separator, false, handle);
-  if (parser.feed(text)) parser.finish();
+void split_rows(std::string_view text, const Splitting& splitting, const RowHandler& handle) {
+  RowParser parser(splitting, false, handle);
+  for (std::size_t at = 0; at < text.size() && !parser.stopped(); at += kSampleBytes)
+    parser.feed(text.substr(at, kSampleBytes));
+  parser.finish();
 }
 
-void read_rows(const std::filesystem::path& file, char separator, const RowHandler& handle) {
+void read_rows(const std::filesystem::path& file, const Splitting& splitting, const RowHandler& handle) {
   TextFile text(file);
-  RowParser parser(separator, true, handle);
+  RowParser parser(splitting, true, handle);
   const auto check = [&](bool fine, const char* cause) {
     require<FileError>(fine, file.string(), ", line ", parser.line(), ": ", cause);
   };
   for (std::string_view chunk = text.next(); !chunk.empty(); chunk = text.next()) {
     check(parser.feed(chunk), "a quotation mark is out of place");
+    if (parser.stopped()) return;
     check(!parser.row_too_long(), "the row is longer than 16 MiB, or a quotation mark is never closed");
   }
   check(parser.finish(), "a quotation mark is never closed");

@@ -9,6 +9,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr std::string_view kOptionalKey = "gap_texts";
+
 // Each type's keys, for writing and for reading.
 #define FUSDE_KEY(name) visit(#name, self.name)
 #define FUSDE_NAMED_KEY(name, names) visit(#name, self.name, names)
@@ -42,7 +44,7 @@ template <class Visit>
 void keys(TableOptions& self, const Visit& visit) {
   FUSDE_KEY(channels), FUSDE_KEY(time), FUSDE_KEY(labels), FUSDE_KEY(id), FUSDE_KEY(conditions), FUSDE_KEY(window),
       FUSDE_KEY(stride), FUSDE_KEY(context), FUSDE_NAMED_KEY(clock, kRowClockNames), FUSDE_KEY(missing),
-      FUSDE_NAMED_KEY(date_order, kDateOrderNames), FUSDE_KEY(split_at);
+      FUSDE_NAMED_KEY(date_order, kDateOrderNames), FUSDE_KEY(split_at), FUSDE_KEY(gap_texts);
 }
 template <class Visit>
 void keys(Reading& self, const Visit& visit) {
@@ -94,7 +96,7 @@ void read_into(T& value, const Json& json) {
     keys(value, [&]<class Member>(const char* key, Member& member, const auto&... names) {
       if constexpr (sizeof...(names) > 0) {
         member = parse_name<Member>(key, names..., json.at(key).template get<std::string>());
-      } else {
+      } else if (json.contains(key) || key != kOptionalKey) {
         read_into(member, json.at(key));
       }
     });

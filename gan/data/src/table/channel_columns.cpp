@@ -5,7 +5,6 @@
 #include <limits>
 
 #include <fusde/core/error.hpp>
-#include <fusde/gan/table/numbers.hpp>
 #include <fusde/gan/table/text.hpp>
 
 namespace fusde {
@@ -20,12 +19,10 @@ constexpr Index kFewestTellingSteps = 3;
 template <class Matches>
 bool at_every_step(const RowSeries& series, const Matches& matches) {
   Index steps = 0;
-  bool all = true;
-  series.for_each_step([&](Index before, Index row) {
-    all = all && matches(before, row);
+  return series.at_every_step([&](Index before, Index row) {
     ++steps;
-  });
-  return all && steps >= kFewestTellingSteps;
+    return matches(before, row);
+  }) && steps >= kFewestTellingSteps;
 }
 
 // Down the whole table or within each series, and backwards where the newest row is first.
@@ -38,9 +35,10 @@ bool counts_rows(const std::vector<double>& values, const RowSeries& series) {
 }
 
 // In any usual unit, and from any origin in each series.
-bool repeats_time(std::vector<double> values, const std::vector<double>& times, const RowSeries& series) {
-  if (times.empty() || std::ranges::min(times) == std::ranges::max(times)) return false;
-  unpack_dates(values);
+bool repeats_time(const std::vector<double>& numbers, const std::vector<double>& times, const RowSeries& series) {
+  if (std::ranges::adjacent_find(times, std::not_equal_to()) == times.end()) return false;
+  const std::vector<double> dates = unpacked_dates(numbers);
+  const std::vector<double>& values = dates.empty() ? numbers : dates;
   return std::ranges::any_of(std::array{1.0, 1e-3, 1e-6, 1e-9, 1e3, 60.0, 3600.0, kDaySeconds}, [&](double unit) {
     return at_every_step(series, [&](Index before, Index row) {
       constexpr double kRounding = 1e-3;  // of a step, for copies that were written with few digits
@@ -52,28 +50,44 @@ bool repeats_time(std::vector<double> values, const std::vector<double>& times, 
 
 }  // namespace
 
-ChannelColumns evident_channels(const Table& table, const std::vector<bool>& claimed, const RowSeries& series,
-                                const std::vector<double>& times, std::vector<std::string>& notes) {
-  ChannelColumns channels;
+void convert_with_note(Table& table, const std::vector<std::size_t>& columns, std::vector<std::string>& notes) {
+  std::vector<std::string> units;
+  for (const std::size_t column : columns) {
+    if (const std::string unit = table.convert_to_numbers(column); !unit.empty())
+      units.push_back(message(table.columns[column].name, " (", unit, ")"));
+  }
+  const std::string note = message("read as numbers: ", join(units));
+  if (!units.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
+}
+
+std::vector<std::size_t> evident_channels(Table& table, const std::vector<bool>& claimed, const RowSeries& series,
+                                          const std::vector<double>& times, std::vector<std::string>& notes) {
+  std::vector<std::size_t> numeric;
   std::vector<std::size_t> others;
   std::vector<std::size_t> clocks;
   for (std::size_t i = 0; i < table.columns.size(); ++i) {
     const Column& column = table.columns[i];
-    const bool is_padding = column.kind == CellKind::kGap && column.name == std::to_string(i + 1);
-    if (claimed[i] || column.is_index || is_padding) continue;
-    std::vector<double> values = column.kind == CellKind::kNumber ? table.numbers(i) : std::vector<double>();
-    if (std::ranges::all_of(values, [](double value) { return std::isnan(value); })) {
-      others.push_back(i);
-    } else if (counts_rows(values, series) || repeats_time(values, times, series)) {
-      clocks.push_back(i);
-    } else {
-      channels.columns.push_back(i);
-      channels.values.push_back(std::move(values));
+    if (claimed[i] || (column.kind == CellKind::kGap && table.is_unnamed(i))) continue;
+    if (!column.is_index) {
+      (column.kind == CellKind::kNumber ? numeric : others).push_back(i);
+    } else if (column.kind == CellKind::kNumber) {
+      notes.push_back(message("left out as the names of the rows: ", column.name));
     }
   }
-  if (channels.columns.empty()) {
+  convert_with_note(table, numeric, notes);
+  std::vector<std::size_t> channels;
+  for (const std::size_t column : numeric) {
+    const std::vector<double>& values = table.columns[column].values;
+    if (std::ranges::all_of(values, [](double value) { return std::isnan(value); })) {
+      others.push_back(column);
+    } else {
+      (counts_rows(values, series) || repeats_time(values, times, series) ? clocks : channels).push_back(column);
+    }
+  }
+  std::ranges::sort(others);
+  if (channels.empty()) {
     require(!clocks.empty(), "no column of numbers is left to be a channel; name one with --channels");
-    channels = {{clocks.back()}, {table.numbers(clocks.back())}};
+    channels = {clocks.back()};
     clocks.pop_back();
   }
   if (!others.empty()) notes.push_back(message("left out as text, dates or empty: ", join(table.names_of(others))));
@@ -86,7 +100,7 @@ std::vector<double> category_codes(const Table& table, std::size_t column, std::
                                    bool closed) {
   std::vector<double> codes(table.rows, std::numeric_limits<double>::quiet_NaN());
   table.for_each_cell(column, [&](Index row, std::string_view cell) {
-    if (is_gap(cell)) return;
+    if (table.is_gap(cell)) return;
     const Index code = std::ranges::find(texts, cell) - texts.begin();
     codes[row] = static_cast<double>(code);
     if (code < std::ssize(texts)) return;

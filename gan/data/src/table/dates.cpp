@@ -7,52 +7,10 @@
 #include <sstream>
 #include <string>
 
-#include <fusde/gan/table/text.hpp>
+#include "date_scanner.hpp"
 
 namespace fusde {
 namespace {
-
-struct Digits {
-  double value = 0;
-  int count = 0;
-};
-
-class Scanner {
- public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
-
-  bool at_end() const { return rest_.empty(); }
-
-  bool take(std::string_view any_of) {
-    if (rest_.empty() || std::ranges::find(any_of, rest_.front()) == any_of.end()) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  void skip(std::string_view any_of) {
-    while (take(any_of)) {
-    }
-  }
-
-  Digits digits(int most = 20) {
-    Digits result;
-    for (; result.count < most && !rest_.empty() && rest_.front() >= '0' && rest_.front() <= '9';
-         rest_.remove_prefix(1)) {
-      result = {10 * result.value + (rest_.front() - '0'), result.count + 1};
-    }
-    return result;
-  }
-
-  std::string word() {
-    const auto* end = std::ranges::find_if(rest_, [](char c) { return (c | 32) < 'a' || (c | 32) > 'z'; });
-    std::string result = lowercase({rest_.begin(), end});
-    rest_.remove_prefix(result.size());
-    return result;
-  }
-
- private:
-  std::string_view rest_;
-};
 
 // From 1, or 0 if the word begins none of the names.
 template <std::size_t kCount>
@@ -76,7 +34,7 @@ struct DateFields {
   int size() const { return count + (named_month > 0 ? 1 : 0); }
 };
 
-std::optional<DateFields> scan_date(Scanner& scanner) {
+std::optional<DateFields> scan_date(DateScanner& scanner) {
   DateFields fields;
   for (; fields.size() < 3 && !scanner.at_end(); scanner.skip(fields.size() < 3 ? "-/., " : "")) {
     if (const Digits number = scanner.digits(); number.count > 0) {
@@ -115,29 +73,44 @@ std::optional<double> resolve(const DateFields& fields, DateOrder order) {
   return order == DateOrder::kMonthFirst ? date(c, a.value, b) : date(c, b.value, a);
 }
 
-std::optional<double> scan_time_of_day(Scanner& scanner) {
-  Digits hour = scanner.digits(2);
-  const bool has_minute = scanner.take(":.");
-  const Digits minute = scanner.digits(2);
-  const Digits second = scanner.take(":.") ? scanner.digits(2) : Digits();
-  const Digits fraction = scanner.take(".,") ? scanner.digits() : Digits();
-  if (hour.count == 0 || !has_minute || minute.count != 2 || hour.value > 24 || minute.value > 59 || second.value > 60)
-    return std::nullopt;
-  scanner.skip(" ");
-  if (const std::string word = scanner.word(); word == "am" || word == "pm") {
-    hour.value = std::fmod(hour.value, 12) + (word == "pm" ? 12 : 0);
-  } else if (!word.empty() && word != "z" && word != "utc" && word != "gmt") {
-    return std::nullopt;
+std::optional<double> week_seconds(double year, double week, double weekday) {
+  // Week 1 is the one with 4 January, and a week belongs to the year of its Thursday.
+  const std::optional<double> fourth = calendar_seconds(year, 1, 4);
+  if (!fourth || week < 1 || weekday < 1 || weekday > 7) return std::nullopt;
+  const std::chrono::sys_days day{std::chrono::days(std::lround(*fourth / kDaySeconds))};
+  const double monday = *fourth + kDaySeconds * (7 * (week - 1) + 1 - std::chrono::weekday(day).iso_encoding());
+  if (monday + 3 * kDaySeconds > calendar_seconds(year, 12, 31)) return std::nullopt;
+  return monday + (weekday - 1) * kDaySeconds;
+}
+
+// ISO 8601's calendar, week and ordinal dates, with hyphens or without, and the 2024M01 of statistics offices.
+std::optional<double> scan_iso_date(DateScanner& scanner) {
+  const Digits year = scanner.digits(scanner.take("+") ? 6 : 4);
+  if (year.count < 4) return std::nullopt;
+  const bool extended = scanner.take("-");
+  if (scanner.take("Ww")) {
+    const Digits week = scanner.digits(2);
+    scanner.take("-");
+    const Digits weekday = scanner.digits(1);
+    return week_seconds(year.value, week.value, weekday.count == 0 ? 1 : weekday.value);
   }
-  double seconds = 3600 * hour.value + 60 * minute.value + second.value;
-  if (fraction.count > 0) seconds += fraction.value / std::pow(10, fraction.count);
-  scanner.skip(" ");
-  if (const int sign = scanner.take("+") ? 1 : scanner.take("-") ? -1 : 0; sign != 0) {
-    seconds -= sign * 3600 * scanner.digits(2).value;
-    scanner.take(":");
-    seconds -= sign * 60 * scanner.digits(2).value;
-  }
-  return scanner.at_end() ? std::optional(seconds) : std::nullopt;
+  if (scanner.take("M")) return calendar_seconds(year.value, scanner.digits(2).value, 1);
+  const Digits rest = scanner.digits(4);
+  if (rest.count == 3) return ordinal_seconds(year.value, rest.value);
+  if (extended)
+    return scanner.take("-") ? calendar_seconds(year.value, rest.value, scanner.digits(2).value) : std::nullopt;
+  if (rest.count != 4) return std::nullopt;
+  return calendar_seconds(year.value, std::floor(rest.value / 100), std::fmod(rest.value, 100));
+}
+
+std::optional<double> with_time_of_day(std::optional<double> date, DateScanner& scanner) {
+  if (!date || scanner.at_end() || scanner.rest() == "Z") return date;
+  // Without a separator, 2024-01-311 would be one o'clock.
+  if (is_digit(scanner.rest().front())) return std::nullopt;
+  scanner.skip(" ,_:");
+  scanner.take_text("at ");
+  const std::optional<double> time = scan_time_of_day(scanner, true);
+  return time ? std::optional(*date + *time) : std::nullopt;
 }
 
 }  // namespace
@@ -153,11 +126,34 @@ std::optional<double> calendar_seconds(double year, double month, double day) {
   return std::chrono::duration<double>(std::chrono::sys_days(date).time_since_epoch()).count();
 }
 
+std::optional<double> ordinal_seconds(double year, double day) {
+  const std::optional<double> first = calendar_seconds(year, 1, 1);
+  if (!first || !(day >= 1) || *first + std::floor(day - 1) * kDaySeconds > calendar_seconds(year, 12, 31))
+    return std::nullopt;
+  return *first + (day - 1) * kDaySeconds;
+}
+
 std::optional<double> packed_date(double number) {
+  if (number != std::floor(number)) return std::nullopt;
+  if (number >= 1800e3 && number < 2200e3) return ordinal_seconds(std::floor(number / 1e3), std::fmod(number, 1e3));
+  // With the hour, the minute and the second.
+  for (const auto& [scale, unit] : {std::pair(1e2, 1e4), {1e4, 1e2}, {1e6, 1.0}}) {
+    if (number < 1900e4 * scale || number >= 2100e4 * scale) continue;
+    const std::optional<double> date = packed_date(std::floor(number / scale));
+    const std::optional<double> time = packed_clock(std::fmod(number, scale) * unit);
+    return date && time ? std::optional(*date + *time) : std::nullopt;
+  }
   // Six digits are often something else, so their years are held to a narrower span.
   if (number >= 1800e2 && number < 2200e2) return calendar_seconds(std::floor(number / 100), std::fmod(number, 100), 1);
   if (!(number >= 1000e4 && number <= 3000e4)) return std::nullopt;
   return calendar_seconds(std::floor(number / 1e4), std::fmod(std::floor(number / 100), 100), std::fmod(number, 100));
+}
+
+std::optional<double> packed_clock(double number) {
+  const double minute = std::fmod(std::floor(number / 100), 100);
+  const double second = std::fmod(number, 100);
+  if (!(number >= 0 && number <= 240000) || minute > 59 || second >= 60) return std::nullopt;
+  return 3600 * std::floor(number / 1e4) + 60 * minute + second;
 }
 
 std::string date_text(double seconds) {
@@ -182,18 +178,11 @@ std::string date_text(double seconds) {
 }
 
 std::optional<double> parse_date(std::string_view cell, DateOrder order) {
-  Scanner scanner(cell);
+  DateScanner scanner(cell);
+  if (const std::optional<double> moment = with_time_of_day(scan_iso_date(scanner), scanner)) return moment;
+  scanner = DateScanner(cell);
   const std::optional<DateFields> fields = scan_date(scanner);
-  const std::optional<double> date = fields ? resolve(*fields, order) : std::nullopt;
-  if (!date || scanner.at_end()) return date;
-  scanner.skip("T ,_");
-  const std::optional<double> time = scan_time_of_day(scanner);
-  return time ? std::optional(*date + *time) : std::nullopt;
-}
-
-std::optional<double> parse_time_of_day(std::string_view cell) {
-  Scanner scanner(cell);
-  return scan_time_of_day(scanner);
+  return with_time_of_day(fields ? resolve(*fields, order) : std::nullopt, scanner);
 }
 
 }  // namespace fusde

@@ -11,8 +11,6 @@
 namespace fusde {
 namespace {
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 std::optional<double> parse_plain(std::string_view text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -36,10 +34,17 @@ std::size_t take_digits(std::string_view& text, std::string& to) {
 }  // namespace
 
 bool is_gap(std::string_view cell) {
-  constexpr std::array<std::string_view, 12> kGaps{"",    ".",    "-",   "--",   "?",    "na",
-                                                   "n/a", "#n/a", "nan", "-nan", "null", "none"};
-  return cell.size() <= 4 && (cell.empty() || !is_digit(cell.back())) &&
-         std::ranges::find(kGaps, lowercase(cell)) != kGaps.end();
+  constexpr std::array<std::string_view, 15> kGaps{"",    ".",    "-",    "--",   "?",    "na",  "n/a", "#n/a",
+                                                   "nan", "-nan", "null", "none", "<na>", "nat", "\\n"};
+  return cell.empty() ||
+         (cell.size() <= 4 && !is_digit(cell.back()) && std::ranges::find(kGaps, lowercase(cell)) != kGaps.end());
+}
+
+bool is_filler(std::string_view cell) {
+  constexpr std::array<std::string_view, 7> kFillers{"missing", "n.a.", "n.a", "n/d", "\u2013", "\u2014", "\u2026"};
+  if (cell.empty() || is_digit(cell.back())) return false;
+  return cell.find_first_not_of("*-._?:/") == std::string_view::npos ||
+         (cell.size() <= 7 && std::ranges::find(kFillers, lowercase(cell)) != kFillers.end());
 }
 
 std::optional<double> parse_number(std::string_view cell, char decimal) {
@@ -50,9 +55,15 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
   if (plain.empty()) take_any(cell, {"+"});
   const bool leading_zero = cell.starts_with('0');
   const std::size_t leading = take_digits(cell, plain);
-  while (take_any(cell, {decimal == '.' ? "," : ".", " ", "'", "\u00A0", "\u202F"})) {
-    if (leading == 0 || leading > 3 || leading_zero || take_digits(cell, plain) != 3) return std::nullopt;
+  std::size_t group = 3;
+  while (take_any(cell, {decimal == '.' ? "," : ".", " ", "'", "\u2019", "\u00A0", "\u202F"})) {
+    // In India, the groups before the last have two digits.
+    const bool may_be_lakhs = decimal == '.' && leading <= 2;
+    group = take_digits(cell, plain);
+    if (leading == 0 || leading > 3 || leading_zero || (group != 3 && !(group == 2 && may_be_lakhs)))
+      return std::nullopt;
   }
+  if (group != 3) return std::nullopt;
   if (take_any(cell, {{&decimal, 1}})) {
     plain += '.';
   } else if (leading == 0) {

@@ -14,6 +14,7 @@ void inherit_common(TableOptions& given, const Precedent& precedent) {
   if (given.context == 0) given.context = precedent.context;
   given.conditions = given.conditions.empty() ? precedent.conditions : precedent.in_own_order(given.conditions);
   if (!given.missing) given.missing = earlier.missing;
+  if (given.gap_texts.empty()) given.gap_texts = earlier.gap_texts;
   if (given.date_order == DateOrder::kAuto) given.date_order = earlier.date_order;
   if (given.clock == RowClock::kAuto) given.clock = earlier.clock;
   if (!given.split_at) given.split_at = earlier.split_at;

@@ -10,6 +10,7 @@
 
 #include "../sentinels.hpp"
 #include "channel_columns.hpp"
+#include "wide.hpp"
 
 namespace fusde {
 namespace {
@@ -58,9 +59,12 @@ struct Roles {
 
 void append_series(Records& into, RowSeries series, const std::vector<std::vector<double>>& columns,
                    const std::vector<double>& times) {
-  std::vector<std::size_t> sizes(series.records.size());
-  for (const Index one : series.of_row) sizes[one] += columns.size();
-  for (std::size_t i = 0; i < sizes.size(); ++i) series.records[i].values.reserve(sizes[i]);
+  std::vector<std::size_t> rows(series.records.size());
+  for (const Index one : series.of_row) ++rows[one];
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    series.records[i].values.reserve(rows[i] * columns.size());
+    series.records[i].times.reserve(times.empty() ? 0 : rows[i]);
+  }
   for (std::size_t row = 0; row < series.of_row.size(); ++row) {
     Record& record = series.records[series.of_row[row]];
     if (!times.empty()) record.times.push_back(times[row]);
@@ -70,6 +74,17 @@ void append_series(Records& into, RowSeries series, const std::vector<std::vecto
 }
 
 }  // namespace
+
+void add_missing(TableOptions& options, std::string_view marker) {
+  const std::optional<double> number = parse_number(marker, '.');
+  if (marker != "none" && !(number && std::isfinite(*number))) {
+    require(is_utf8(marker), "a text that stands for a gap must be UTF-8");
+    options.gap_texts.emplace_back(trimmed(marker));
+    return;
+  }
+  if (!options.missing) options.missing.emplace();
+  if (number) options.missing->push_back(*number);
+}
 
 TableReader::TableReader(TableOptions options, std::optional<Precedent> precedent)
     : given_(std::move(options)), precedent_(std::move(precedent)) {}
@@ -88,6 +103,18 @@ TableOptions TableReader::options_for(const Table& table) const {
   if (const std::string whole = join(options.labels, ","); options.labels.size() > 1 && table.find(whole))
     options.labels = {whole};
   return options;
+}
+
+// A wide table has none of the names that its lengthened form will have, so they come from before or from the user.
+TableOptions TableReader::options_if_wide(const Table& table) const {
+  TableOptions options = options_for(table);
+  if (precedent_ && options.channels.empty() && precedent_->channels.size() == 1)
+    options.channels = precedent_->channels;
+  return options;
+}
+
+const std::vector<std::string>& TableReader::gap_texts() const {
+  return given_.gap_texts.empty() && precedent_ ? precedent_->reading.options.gap_texts : given_.gap_texts;
 }
 
 std::vector<std::string> TableReader::expected_names() const {
@@ -111,14 +138,22 @@ std::vector<std::string> TableReader::known_categories(const std::string& channe
 }
 
 std::vector<ColumnNeed> TableReader::needs(const Table& outline) const {
+  std::vector<ColumnNeed> needs(outline.columns.size(), ColumnNeed::kNothing);
+  if (const std::vector<std::size_t> wide = wide_columns(outline, options_if_wide(outline)); !wide.empty()) {
+    for (const std::size_t column : wide) needs[column] = ColumnNeed::kValues;
+    for (const std::size_t column : columns_beside_times(outline, options_for(outline)))
+      needs[column] = ColumnNeed::kText;
+    return needs;
+  }
   const TableOptions options = options_for(outline);
   const Roles roles(outline, options);
-  std::vector<ColumnNeed> needs;
-  for (std::size_t i = 0; const Column& column : outline.columns) {
-    const bool may_be_channel =
-        options.channels.empty() && (column.kind == CellKind::kNumber || column.kind == CellKind::kGap);
-    const bool needed = roles.claimed[i++] || may_be_channel || (options.time.empty() && may_hold_time(column));
-    needs.push_back(needed ? ColumnNeed::kValues : ColumnNeed::kNothing);
+  // Any column may turn out to be a channel, whatever its first cells hold.
+  for (std::size_t i = 0; i < needs.size(); ++i) {
+    if (roles.claimed[i] || options.channels.empty() || (options.time.empty() && may_hold_time(outline, i)))
+      needs[i] = ColumnNeed::kValues;
+  }
+  for (std::size_t i = 0; !precedent_ && i < roles.channels.size(); ++i) {
+    if (!known_categories(options.channels[i], i).empty()) needs[roles.channels[i]] = ColumnNeed::kText;
   }
   for (const std::size_t column : roles.labels) needs[column] = ColumnNeed::kText;
   if (roles.id) needs[*roles.id] = ColumnNeed::kText;
@@ -130,6 +165,10 @@ void TableReader::add(Table table) {
   for (const Column& column : table.columns)
     require(column.values.empty() || std::ssize(column.values) == table.rows, "the column '", column.name,
             "' must have a value for each row");
+  table.gap_texts = gap_texts();
+  if (const std::vector<std::size_t> wide = wide_columns(table, options_if_wide(table)); !wide.empty())
+    table = lengthened(table, wide, options_if_wide(table), records_.notes);
+  require(table.rows > 0, "the table has no values");
   table.classify();
   const bool is_first = records_.channels.empty();
   const TableOptions options = options_for(table);
@@ -145,7 +184,10 @@ void TableReader::add(Table table) {
                                : message("the time is in ", join(table.names_of(times.columns))));
   }
 
-  ChannelColumns read{roles.channels};
+  std::vector<std::size_t> columns = roles.channels;
+  if (columns.empty()) columns = evident_channels(table, roles.claimed, series, times.values, records_.notes);
+  require(std::ssize(columns) <= kMaxChannels, "the table has ", columns.size(),
+          " channels, and it must have from 1 to ", kMaxChannels, "; choose some with --channels");
   std::vector<std::vector<std::string>> categories;
   for (const std::size_t column : roles.channels) {
     std::vector<std::string>& texts =
@@ -153,34 +195,33 @@ void TableReader::add(Table table) {
     // Numbers under a model's category channel are its codes, as samples have them.
     const CellKind kind = table.columns[column].kind;
     const bool given_as_codes = precedent_ && kind == CellKind::kNumber;
-    const bool is_category = texts.empty() ? is_first && !precedent_ && kind == CellKind::kText : !given_as_codes;
-    read.values.push_back(is_category ? category_codes(table, column, texts, precedent_.has_value())
-                                      : table.numbers(column));
+    if (texts.empty() ? is_first && !precedent_ && kind == CellKind::kText : !given_as_codes) {
+      std::vector<double> codes = category_codes(table, column, texts, precedent_.has_value());
+      table.columns[column] = {
+          .name = table.columns[column].name, .kind = CellKind::kNumber, .values = std::move(codes)};
+    }
   }
-  if (roles.channels.empty()) read = evident_channels(table, roles.claimed, series, times.values, records_.notes);
-  require(std::ssize(read.columns) <= kMaxChannels, "the table has ", read.columns.size(),
-          " channels, and it must have from 1 to ", kMaxChannels, "; choose some with --channels");
-  for (const std::size_t column : roles.conditions) {
-    read.columns.push_back(column);
-    read.values.push_back(table.numbers(column));
-  }
+  columns.insert(columns.end(), roles.conditions.begin(), roles.conditions.end());
+  convert_with_note(table, columns, records_.notes);
 
   if (is_first) {
     settled_ = roles.respelt(options, table);
-    records_.channels = table.names_of(read.columns);
+    records_.channels = table.names_of(columns);
     for (std::size_t i = 0; i < table.columns.size(); ++i) {
-      require(is_utf8(table.columns[i].name) || (!roles.claimed[i] && std::ranges::count(read.columns, i) == 0),
+      require(is_utf8(table.columns[i].name) || (!roles.claimed[i] && std::ranges::count(columns, i) == 0),
               "the name of column ", i + 1, " is not UTF-8; save the file as CSV UTF-8");
     }
   }
   if (!std::ranges::all_of(categories, &std::vector<std::string>::empty)) {
-    categories.resize(read.columns.size());
+    categories.resize(columns.size());
     records_.categories = std::move(categories);
   }
   records_.are_paths = roles.id.has_value();
   records_.dated = times.dated;
-  table = {};  // its text is the largest thing here
-  append_series(records_, std::move(series), read.values, times.values);
+  std::vector<std::vector<double>> values;
+  for (const std::size_t column : columns) values.push_back(std::move(table.columns[column].values));
+  table = {};
+  append_series(records_, std::move(series), values, times.values);
 }
 
 void TableReader::add(const Array& array, const ArrayAxes& axes) {

@@ -15,13 +15,23 @@ struct RowSeries {
   std::vector<Record> records;  ///< With no rows yet, in order of appearance.
   std::vector<Index> of_row;
 
-  /// Calls `visit(before, row)` for each row that follows another in its series.
-  template <class Visit>
-  void for_each_step(const Visit& visit) const {
+  /// Whether `holds(before, row)` for each row that follows another in its series.
+  template <class Holds>
+  bool at_every_step(const Holds& holds) const {
     std::vector<Index> latest(records.size(), -1);
     for (Index row = 0; row < std::ssize(of_row); ++row) {
-      if (const Index before = std::exchange(latest[of_row[row]], row); before >= 0) visit(before, row);
+      const Index before = std::exchange(latest[of_row[row]], row);
+      if (before >= 0 && !holds(before, row)) return false;
     }
+    return true;
+  }
+
+  template <class Visit>
+  void for_each_step(const Visit& visit) const {
+    at_every_step([&](Index before, Index row) {
+      visit(before, row);
+      return true;
+    });
   }
 };
 

@@ -1,48 +1,77 @@
 #include <fusde/gan/table/table.hpp>
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
-#include <tuple>
 #include <utility>
 
 #include <fusde/core/error.hpp>
 #include <fusde/gan/table/numbers.hpp>
 #include <fusde/gan/table/text.hpp>
 
+#include "number_column.hpp"
+
 namespace fusde {
 namespace {
 
-// Enough that a few bad cells cannot outvote the rest, so they are refused by line instead of hiding their column.
-constexpr Index kVotingCells = 400;
+// A column's first cells stay text until there are enough to show what it holds.
+constexpr Index kRowsBeforeParsing = 512;
 
-char decimal_mark(const Table& table, std::size_t column) {
-  DecimalEvidence evidence;
-  Index unclear_row = 0;
-  std::string_view unclear;
-  table.for_each_cell(column, [&](Index row, std::string_view cell) {
-    evidence.add(cell);
-    if (unclear.empty() && (evidence.unclear_point || evidence.unclear_comma))
-      std::tie(unclear_row, unclear) = std::pair(row, cell);
+// A cell that means the same whatever else its column holds.
+std::optional<double> plain_value(std::string_view cell, std::optional<char> decimal) {
+  if (!decimal && cell.find_first_of(".,") != std::string_view::npos) return std::nullopt;
+  return parse_number(cell, decimal.value_or('.'));
+}
+
+void require_finite(const Table& table, std::size_t column, const std::vector<double>& values) {
+  if (std::ssize(values) != table.rows) table.fail(0, column, "the column holds no numbers");
+  if (table.columns[column].kind == CellKind::kDate && !values.empty()) table.fail(0, column, "a date is not a number");
+  const auto infinite = std::ranges::find_if(values, [](double value) { return std::isinf(value); });
+  if (infinite != values.end())
+    table.fail(infinite - values.begin(), column, "the value is infinite; a gap must be NaN");
+}
+
+bool all_start_with_year(const Table& table, std::size_t column) {
+  bool all = true;
+  table.for_each_text(column, [&](Index /*row*/, std::string_view cell) {
+    all = all && cell.size() >= 4 && std::ranges::all_of(cell.substr(0, 4), is_digit);
   });
-  if (const std::optional<char> mark = evidence.verdict()) return *mark;
-  if (table.decimals.usual) return *table.decimals.usual;
-  if (evidence.unclear_comma || (evidence.unclear_point && table.decimals.points_may_group)) {
-    table.fail(unclear_row, column,
-               quoted_cell(unclear) + " may have a decimal mark or a thousands separator; " +
-                   (table.lines.empty() ? "convert the column to numbers" : "give --decimal . or --decimal ,"));
-  }
-  return '.';
+  return all;
+}
+
+// A stopwatch shows 59:59 and then 1:00:00, so beside the latter the former is minutes and seconds.
+bool shows_minutes_until_an_hour(const Table& table, std::size_t column, const std::vector<double>& values) {
+  bool any_full = false;
+  bool any_past_a_day = false;
+  bool consistent = true;
+  table.for_each_text(column, [&](Index row, std::string_view cell) {
+    const bool full = std::ranges::count(cell, ':') > 1;
+    any_full = any_full || full;
+    any_past_a_day = any_past_a_day || (!full && values[row] > kDaySeconds);
+    consistent = consistent && (full ? values[row] >= 3600 : values[row] < 60 * 3600);
+  });
+  return any_full && any_past_a_day && consistent;
 }
 
 }  // namespace
 
-CellKind kind_of(std::string_view cell) {
-  if (is_gap(cell)) return CellKind::kGap;
-  if (is_number(cell) || parse_flag(cell)) return CellKind::kNumber;
-  if (is_date(cell)) return CellKind::kDate;
-  return parse_time_of_day(cell) ? CellKind::kTimeOfDay : CellKind::kText;
+void Table::append(std::size_t column, std::string_view cell, bool as_text) {
+  Column& held = columns[column];
+  // A column that began empty or with whole numbers is looked at again each time it has doubled.
+  if (!as_text && !held.decimal && rows >= kRowsBeforeParsing && std::has_single_bit(static_cast<std::size_t>(rows)) &&
+      (!held.values.empty() || (held.kind != CellKind::kDate && kind_of_cells(column) == CellKind::kNumber))) {
+    held.decimal = evident_decimal_mark(*this, column);
+    held.kind = CellKind::kNumber;
+    held.values.resize(rows, Column::kInText);
+  }
+  if (!held.values.empty()) {
+    const std::optional<double> value =
+        is_gap(cell) ? std::numeric_limits<double>::quiet_NaN() : plain_value(cell, held.decimal);
+    if (value && !std::isinf(*value)) return held.values.push_back(*value);
+    held.values.push_back(Column::kInText);
+  }
+  (held.text += cell) += '\0';
 }
 
 std::optional<std::size_t> Table::find(std::string_view name) const {
@@ -74,49 +103,33 @@ std::vector<std::string> Table::names_of(const std::vector<std::size_t>& chosen)
   return names;
 }
 
-void Table::classify() {
-  for (Column& column : columns) {
-    if (column.text.empty()) continue;
-    std::array<Index, 5> votes{};
-    Index voters = 0;
-    for (std::size_t at = 0; at < column.text.size() && voters < kVotingCells;) {
-      const std::string_view cell(column.text.data() + at);
-      at += cell.size() + 1;
-      if (is_gap(cell)) continue;
-      ++votes.at(static_cast<std::size_t>(kind_of(cell)));
-      ++voters;
-    }
-    column.kind = static_cast<CellKind>(std::ranges::max_element(votes) - votes.begin());
-  }
+std::string Table::place_of(Index row) const {
+  return lines.empty() ? message("row ", row) : message("line ", lines[row]);
 }
 
 void Table::fail(Index row, std::size_t column, const std::string& cause) const {
-  throw TableError(message(source, lines.empty() ? ", row " : ", line ", lines.empty() ? row : lines[row], ", column '",
-                           columns[column].name, "': ", cause));
+  throw TableError(message(source, ", ", place_of(row), ", column '", columns[column].name, "': ", cause));
 }
 
 std::vector<double> Table::numbers(std::size_t column) const {
-  if (const Column& typed = columns[column]; !typed.values.empty()) {
-    if (typed.kind == CellKind::kDate) fail(0, column, "a date is not a number");
-    const auto infinite = std::ranges::find_if(typed.values, [](double value) { return std::isinf(value); });
-    if (infinite != typed.values.end())
-      fail(infinite - typed.values.begin(), column, "the value is infinite; a gap must be NaN");
-    return typed.values;
-  }
-  const char mark = decimals.given ? *decimals.given : decimal_mark(*this, column);
-  std::vector<double> values(rows, std::numeric_limits<double>::quiet_NaN());
-  for_each_cell(column, [&](Index row, std::string_view cell) {
-    if (is_gap(cell)) return;
-    std::optional<double> value = parse_number(cell, mark);
-    if (!value) value = parse_flag(cell);
-    if (!value)
-      fail(row, column,
-           quoted_cell(cell) + (is_number(cell) ? " has another decimal mark than the rest" : " is not a number"));
-    if (std::isinf(*value))
-      fail(row, column, quoted_cell(cell) + " is infinite; leave the cell empty to make it a gap");
-    values[row] = *value;
-  });
+  std::vector<double> values = columns[column].values;
+  if (!columns[column].text.empty()) parse_numbers(*this, column, values);
+  require_finite(*this, column, values);
   return values;
+}
+
+std::string Table::convert_to_numbers(std::size_t column) {
+  Column& held = columns[column];
+  std::string unit;
+  if (!held.text.empty()) {
+    // In place where there are values: a row's mark is looked at only before the row is filled in.
+    std::vector<double> fresh;
+    unit = parse_numbers(*this, column, held.values.empty() ? fresh : held.values);
+    if (!fresh.empty()) held.values = std::move(fresh);
+    std::string().swap(held.text);
+  }
+  require_finite(*this, column, held.values);
+  return unit;
 }
 
 std::vector<double> Table::without_gaps(std::size_t column, std::vector<double> values) const {
@@ -126,13 +139,14 @@ std::vector<double> Table::without_gaps(std::size_t column, std::vector<double> 
 }
 
 std::vector<double> Table::dates(std::size_t column, DateOrder order) const {
-  if (!columns[column].values.empty()) return without_gaps(column, columns[column].values);
+  if (columns[column].text.empty()) return without_gaps(column, columns[column].values);
   struct Attempt {
     std::vector<double> values;
     std::string_view obstacle;  // the first cell that cannot be read this way
   };
   const auto read = [&](DateOrder as) {
     Attempt attempt;
+    attempt.values.reserve(rows);
     for_each_cell(column, [&](Index row, std::string_view cell) {
       if (std::ssize(attempt.values) < row) return;
       if (const std::optional<double> value = parse_date(cell, as)) return attempt.values.push_back(*value);
@@ -141,7 +155,7 @@ std::vector<double> Table::dates(std::size_t column, DateOrder order) const {
     return attempt;
   };
   Attempt best = read(order == DateOrder::kAuto ? DateOrder::kDayFirst : order);
-  if (order == DateOrder::kAuto) {
+  if (order == DateOrder::kAuto && !all_start_with_year(*this, column)) {
     Attempt other = read(DateOrder::kMonthFirst);
     if (std::ssize(best.values) == rows && std::ssize(other.values) == rows && best.values != other.values) {
       fail(std::ranges::mismatch(best.values, other.values).in1 - best.values.begin(), column,
@@ -156,13 +170,17 @@ std::vector<double> Table::dates(std::size_t column, DateOrder order) const {
 }
 
 std::vector<double> Table::times_of_day(std::size_t column) const {
-  if (!columns[column].values.empty()) return without_gaps(column, columns[column].values);
+  if (columns[column].text.empty()) return without_gaps(column, columns[column].values);
   std::vector<double> values(rows);
   for_each_cell(column, [&](Index row, std::string_view cell) {
-    const std::optional<double> value = parse_time_of_day(cell);
-    if (!value) fail(row, column, quoted_cell(cell) + " is not a time of day");
+    const std::optional<double> value = parse_clock(cell);
+    if (!value) fail(row, column, quoted_cell(cell) + " is not a time of day or an elapsed time");
     values[row] = *value;
   });
+  if (shows_minutes_until_an_hour(*this, column, values)) {
+    for_each_text(
+        column, [&](Index row, std::string_view cell) { values[row] /= std::ranges::count(cell, ':') == 1 ? 60 : 1; });
+  }
   return values;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include <fusde/core/error.hpp>
 #include <fusde/gan/table/text.hpp>
@@ -12,7 +13,30 @@
 namespace fusde {
 namespace {
 
-constexpr std::array<std::string_view, 6> kParts{"year", "month", "day", "hour", "minute", "second"};
+enum Part : std::size_t { kYear, kMonth, kDay, kHour, kMinute, kSecond, kDayOfYear, kNoPart };
+constexpr std::array<std::pair<std::string_view, Part>, 23> kPartNames{{{"year", kYear},
+                                                                        {"yr", kYear},
+                                                                        {"yyyy", kYear},
+                                                                        {"month", kMonth},
+                                                                        {"mo", kMonth},
+                                                                        {"mon", kMonth},
+                                                                        {"day", kDay},
+                                                                        {"dy", kDay},
+                                                                        {"hour", kHour},
+                                                                        {"hr", kHour},
+                                                                        {"hh", kHour},
+                                                                        {"hhmm", kHour},
+                                                                        {"he", kHour},
+                                                                        {"hourending", kHour},
+                                                                        {"hourbeginning", kHour},
+                                                                        {"hourofday", kHour},
+                                                                        {"minute", kMinute},
+                                                                        {"mn", kMinute},
+                                                                        {"second", kSecond},
+                                                                        {"doy", kDayOfYear},
+                                                                        {"dayofyear", kDayOfYear},
+                                                                        {"yday", kDayOfYear},
+                                                                        {"julianday", kDayOfYear}}};
 constexpr std::array<std::string_view, 6> kSureTimeNames{"timestamp", "datetime", "date", "time", "epoch", "unix_time"};
 // These also name temperatures, durations and the like.
 constexpr std::array<std::string_view, 16> kWeakTimeNames{
@@ -27,6 +51,30 @@ constexpr double kMostOddSteps = 0.1;
 bool has_time_name(const Column& column) {
   const auto matches = [&](std::string_view name) { return same_name(column.name, name); };
   return std::ranges::any_of(kSureTimeNames, matches) || std::ranges::any_of(kWeakTimeNames, matches);
+}
+
+Part part_named_by(const Column& column) {
+  std::string letters = lowercase(column.name);
+  std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '.'; });
+  const auto* found = std::ranges::find(kPartNames, letters, &std::pair<std::string_view, Part>::first);
+  return found == kPartNames.end() ? kNoPart : found->second;
+}
+
+// Numbers such as 200101 are taken for dates only where a date is to be expected.
+bool may_hold_packed_dates(const Table& table, std::size_t column) {
+  const std::string name = lowercase(table.columns[column].name);
+  return column == 0 || std::ranges::any_of(std::array{"date", "time", "month", "period", "yymm"},
+                                            [&](const char* word) { return name.find(word) != std::string::npos; });
+}
+
+// Hours in seconds. Past 25, the longest day, they may be written as 1830 or 183000.
+std::vector<double> hour_seconds(std::vector<double> hours, bool beside_date) {
+  const double latest = std::ranges::max(hours);
+  const double scale = latest > 2400 ? 1 : 100;
+  const bool packed = beside_date && latest > 25 &&
+                      std::ranges::all_of(hours, [&](double hour) { return packed_clock(hour * scale).has_value(); });
+  for (double& hour : hours) hour = packed ? packed_clock(hour * scale).value_or(0) : 3600 * hour;
+  return hours;
 }
 
 struct Directions {
@@ -71,7 +119,8 @@ bool behaves_as_time(const std::vector<double>& values, const RowSeries& series)
 
 // A step of more than half a day is a step across midnight, if that leaves the rows in order.
 void unwrap_midnights(std::vector<double>& clock, const RowSeries& series) {
-  if (Directions(clock, series).one_way(0)) return;
+  const bool is_elapsed = std::ranges::max(clock) > kDaySeconds;
+  if (is_elapsed || Directions(clock, series).one_way(0)) return;
   std::vector<double> unwrapped = clock;
   series.for_each_step([&](Index before, Index row) {
     unwrapped[row] += kDaySeconds * std::round((unwrapped[before] - clock[row]) / kDaySeconds);
@@ -97,11 +146,16 @@ class TimeFinder {
     }
     if (const std::optional<std::size_t> date = named(CellKind::kNumber, "date")) return read(with_clock(*date));
     if (const Columns parts = calendar_parts(); parts.size() >= 2) return read(parts);
+    for (std::size_t column = 0; column < claimed_.size(); ++column) {
+      if (!holds_packed_dates(column)) continue;
+      if (std::optional<RowTimes> times = read_if_time(with_clock(column))) return std::move(*times);
+    }
     for (const std::string_view name : kSureTimeNames) {
       if (const std::optional<std::size_t> column = named(CellKind::kNumber, name)) return read({*column});
     }
     for (const std::size_t column : by_name(CellKind::kNumber, false)) {
-      if (behaves_as_time(table_.numbers(column), series_)) return read({column});
+      const std::vector<double> values = table_.numbers(column);
+      if (!numbers_rows(column, values) && behaves_as_time(values, series_)) return read({column});
     }
     if (!dates.empty()) return read(with_clock(dates.front()));
     for (const std::size_t clock : by_name(CellKind::kTimeOfDay, true)) {
@@ -141,20 +195,73 @@ class TimeFinder {
     return found;
   }
 
-  // A frame's column of durations is the time of day only if its name says so.
+  // Row names that are whole numbers only record an order that the rows once had.
+  bool numbers_rows(std::size_t column, const std::vector<double>& values) const {
+    return table_.is_unnamed(column) &&
+           std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+  }
+
+  bool holds_packed_dates(std::size_t column) const {
+    if (!is_free(column, CellKind::kNumber) || !may_hold_packed_dates(table_, column) || table_.rows < 4) return false;
+    return std::ranges::all_of(table_.numbers(column), [](double number) { return packed_date(number).has_value(); });
+  }
+
+  std::optional<std::size_t> part(Part wanted) const {
+    for (std::size_t i = 0; i < claimed_.size(); ++i) {
+      if (is_free(i, CellKind::kNumber) && part_named_by(table_.columns[i]) == wanted) return i;
+    }
+    return std::nullopt;
+  }
+
+  // From `first` on, for as long as the table has them.
+  void add_parts(Columns& columns, Part first) const {
+    for (std::size_t next = first; next <= kSecond; ++next) {
+      const std::optional<std::size_t> column = part(static_cast<Part>(next));
+      if (!column) break;
+      columns.push_back(*column);
+    }
+  }
+
+  // Durations, in a frame or past a day, are the time of day only if their name says so.
+  bool is_time_of_day(std::size_t clock) const {
+    bool within_day = table_.columns[clock].values.empty();
+    if (has_time_name(table_.columns[clock])) return true;
+    table_.for_each_text(clock, [&](Index /*row*/, std::string_view cell) {
+      within_day = within_day && (parse_time_of_day(cell) || !parse_clock(cell));
+    });
+    return within_day;
+  }
+
+  // An hour's number belongs to the date only if rows share dates. Otherwise it is a copy, or a measurement.
   Columns with_clock(std::size_t date) const {
     for (const std::size_t clock : by_name(CellKind::kTimeOfDay, true)) {
-      if (table_.columns[clock].values.empty() || has_time_name(table_.columns[clock])) return {date, clock};
+      if (is_time_of_day(clock)) return {date, clock};
     }
-    return {date};
+    Columns columns{date};
+    add_parts(columns, kHour);
+    if (const std::optional<std::size_t> time = named(CellKind::kNumber, "time");
+        columns.size() == 1 && time && time != date)
+      columns.push_back(*time);
+    return columns.size() > 1 && rows_share_days(date) ? columns : Columns{date};
+  }
+
+  bool rows_share_days(std::size_t date) const try {
+    const RowTimes days = read({date});
+    if (!days.dated || std::ranges::any_of(days.values, [](double time) { return std::fmod(time, kDaySeconds) != 0; }))
+      return false;
+    std::set<std::pair<Index, double>> distinct;
+    for (Index row = 0; row < table_.rows; ++row) distinct.emplace(series_.of_row[row], days.values[row]);
+    return 3 * std::ssize(distinct) <= 2 * table_.rows;
+  } catch (const TableError&) {
+    return false;
   }
 
   Columns calendar_parts() const {
     Columns parts;
-    for (const std::string_view part : kParts) {
-      const std::optional<std::size_t> column = named(CellKind::kNumber, part);
-      if (!column) break;
-      parts.push_back(*column);
+    add_parts(parts, kYear);
+    if (const std::optional<std::size_t> day = part(kDayOfYear); day && (parts.size() == 1 || parts.size() == 2)) {
+      parts = {parts.front(), *day};
+      add_parts(parts, kHour);
     }
     return parts;
   }
@@ -177,20 +284,38 @@ class TimeFinder {
 
 }  // namespace
 
-bool may_hold_time(const Column& column) {
-  if (column.kind != CellKind::kNumber) return column.kind != CellKind::kText;
-  return column.is_index || has_time_name(column) ||
-         std::ranges::any_of(kParts, [&](std::string_view part) { return same_name(column.name, part); });
+bool may_hold_time(const Table& table, std::size_t column) {
+  const Column& outline = table.columns[column];
+  if (outline.kind != CellKind::kNumber) return outline.kind != CellKind::kText;
+  return outline.is_index || has_time_name(outline) || part_named_by(outline) != kNoPart ||
+         may_hold_packed_dates(table, column);
+}
+
+bool names_row_times(const Column& column) {
+  return (column.is_index && column.kind == CellKind::kDate) ||
+         (column.kind != CellKind::kText &&
+          std::ranges::any_of(kSureTimeNames, [&](std::string_view name) { return same_name(column.name, name); }));
 }
 
 RowTimes evident_times(const Table& table, const std::vector<bool>& claimed, const RowSeries& series, DateOrder order) {
   return TimeFinder(table, claimed, series, order).find();
 }
 
-bool unpack_dates(std::vector<double>& numbers) {
-  if (!std::ranges::all_of(numbers, [](double number) { return packed_date(number).has_value(); })) return false;
-  for (double& number : numbers) number = packed_date(number).value_or(number);
-  return true;
+std::vector<double> unpacked_dates(const std::vector<double>& numbers) {
+  // 200131 is no month, so beside it 200101 is a day too.
+  const auto short_date = [](double number) -> std::optional<double> {
+    return number >= 1e5 && number < 1e6 ? packed_date(number + (number < 69e4 ? 2000e4 : 1900e4)) : std::nullopt;
+  };
+  for (const auto as_date : {packed_date, +short_date}) {
+    std::vector<double> dates;
+    for (const double number : numbers) {
+      const std::optional<double> date = as_date(number);
+      if (!date) break;
+      dates.push_back(*date);
+    }
+    if (dates.size() == numbers.size()) return dates;
+  }
+  return {};
 }
 
 RowTimes row_times(const Table& table, const std::vector<std::size_t>& columns, const RowSeries& series,
@@ -202,41 +327,51 @@ RowTimes row_times(const Table& table, const std::vector<std::size_t>& columns, 
   };
   const auto numeric = std::ranges::count_if(
       columns, [&](std::size_t column) { return table.columns[column].kind == CellKind::kNumber; });
+  const auto is_whole_date = [&](std::size_t column) { return !unpacked_dates(table.numbers(column)).empty(); };
   std::array<std::vector<double>, 3> calendar;
-  std::size_t next_part = 0;
+  std::vector<double> days_of_year;
+  std::size_t next_part = kYear;
   for (const std::size_t column : columns) {
     const bool first = column == columns.front();
-    if (table.columns[column].kind == CellKind::kNumber && !(first && numeric == 1)) {
+    if (table.columns[column].kind == CellKind::kNumber && !(first && (numeric == 1 || is_whole_date(column)))) {
       // Parts go by their names, or else follow the one before.
-      const auto* named = std::ranges::find(kParts, lowercase(trimmed(table.columns[column].name)));
-      const std::size_t part = named != kParts.end() ? named - kParts.begin() : next_part;
-      require(part < kParts.size(), "--time takes at most a year, month, day, hour, minute and second");
-      if (part < 3) {
+      const Part named = part_named_by(table.columns[column]);
+      const std::size_t part = named != kNoPart ? named : next_part;
+      require(part <= kSecond || named == kDayOfYear,
+              "--time takes at most a year, month, day, hour, minute and second");
+      if (part == kDayOfYear) {
+        days_of_year = whole_column(table, column);
+      } else if (part < kHour) {
         calendar.at(part) = whole_column(table, column);
+      } else if (part == kHour) {
+        add(hour_seconds(whole_column(table, column), !first), 1);
       } else {
-        add(whole_column(table, column), std::pow(60, 5 - part));
+        add(whole_column(table, column), part == kMinute ? 60 : 1);
       }
-      next_part = part + 1;
+      next_part = part == kDayOfYear ? kHour : part + 1;
     } else if (table.columns[column].kind == CellKind::kTimeOfDay ||
                (!first && table.columns[column].kind != CellKind::kDate)) {
       add(table.times_of_day(column), 1);
     } else {
       const bool is_number = table.columns[column].kind == CellKind::kNumber;
-      std::vector<double> values = is_number ? whole_column(table, column) : table.dates(column, order);
-      result.dated = !is_number || unpack_dates(values);
-      add(values, 1);
-      next_part = 3;
+      const std::vector<double> values = is_number ? whole_column(table, column) : table.dates(column, order);
+      const std::vector<double> dates = is_number ? unpacked_dates(values) : std::vector<double>();
+      result.dated = !is_number || !dates.empty();
+      add(dates.empty() ? values : dates, 1);
+      next_part = kHour;
     }
   }
   if (columns.size() == 1 && table.columns[columns.front()].kind == CellKind::kTimeOfDay)
     unwrap_midnights(times, series);
-  if (std::ranges::all_of(calendar, &std::vector<double>::empty)) return result;
+  if (days_of_year.empty() && std::ranges::all_of(calendar, &std::vector<double>::empty)) return result;
   result.dated = true;
   for (Index row = 0; row < table.rows; ++row) {
     const auto part = [&](std::size_t index, double absent) {
       return calendar.at(index).empty() ? absent : calendar.at(index)[row];
     };
-    const std::optional<double> date = calendar_seconds(part(0, 2000), part(1, 1), part(2, 1));
+    const std::optional<double> date = days_of_year.empty()
+                                           ? calendar_seconds(part(kYear, 2000), part(kMonth, 1), part(kDay, 1))
+                                           : ordinal_seconds(part(kYear, 2000), days_of_year[row]);
     if (!date) table.fail(row, columns.front(), "the year, month and day do not make a date");
     times[row] += *date;
   }

@@ -14,7 +14,10 @@ struct RowTimes {
 };
 
 /// Whether `evident_times` may look at its cells.
-bool may_hold_time(const Column& column);
+bool may_hold_time(const Table& table, std::size_t column);
+
+/// Whether its name or kind alone says that it holds the times of the rows.
+bool names_row_times(const Column& column);
 
 /// From a date with its time of day, year-month-day-hour parts, or a number with a name such as "time". A column with a
 /// doubtful name must also behave like a time. `claimed` columns have other roles.
@@ -23,7 +26,7 @@ RowTimes evident_times(const Table& table, const std::vector<bool>& claimed, con
 RowTimes row_times(const Table& table, const std::vector<std::size_t>& columns, const RowSeries& series,
                    DateOrder order);
 
-/// If all are like 20240131, makes them seconds since 1970, so that the steps between months are right.
-bool unpack_dates(std::vector<double>& numbers);
+/// If all are like 20240131, as seconds since 1970, so that the steps between months are right. Otherwise empty.
+std::vector<double> unpacked_dates(const std::vector<double>& numbers);
 
 }  // namespace fusde

@@ -33,6 +33,7 @@ struct TableOptions {
   std::optional<std::vector<double>> missing;  ///< Numbers that stand for a gap.
   DateOrder date_order = DateOrder::kAuto;
   std::optional<std::string> split_at;  ///< The data from this time on is held out.
+  std::vector<std::string> gap_texts;   ///< Texts that stand for a gap, beside the usual ones.
 };
 
 /// What a model remembers of the table that it was trained on, to read later ones alike.

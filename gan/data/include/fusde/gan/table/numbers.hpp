@@ -8,6 +8,9 @@ namespace fusde {
 /// Empty, or one of the usual spellings of "no value".
 bool is_gap(std::string_view cell);
 
+/// Such as *** or "missing": a gap among numbers, though among texts it may be one of them.
+bool is_filler(std::string_view cell);
+
 /// `decimal` is '.' or ','. The other, a space or an apostrophe may separate thousands.
 std::optional<double> parse_number(std::string_view cell, char decimal);
 

@@ -14,6 +14,9 @@ namespace fusde {
 /// What a reader wants of a column. kValues may be given as text too.
 enum class ColumnNeed { kNothing, kValues, kText };
 
+/// Adds a number or a text that stands for a gap. A number, or "none", ends the search for evident sentinels.
+void add_missing(TableOptions& options, std::string_view marker);
+
 /// What an array does not say about itself. Any of these may be empty.
 struct ArrayAxes {
   std::vector<std::string> channels;
@@ -37,6 +40,8 @@ class TableReader {
 
   /// The names that the next table is likely to have, which tell a file's header from its other lines.
   std::vector<std::string> expected_names() const;
+  /// The texts, beside the usual ones, that stand for a gap in the next table.
+  const std::vector<std::string>& gap_texts() const;
   /// For each column of a table that has only its names and kinds so far.
   std::vector<ColumnNeed> needs(const Table& outline) const;
 
@@ -51,6 +56,7 @@ class TableReader {
 
  private:
   TableOptions options_for(const Table& table) const;
+  TableOptions options_if_wide(const Table& table) const;
   std::vector<std::string> known_categories(const std::string& channel, std::size_t position) const;
   void tidy();
 
