@@ -9,20 +9,24 @@ import numpy as np
 from fusde import _core
 
 
-def _as_frame(source: Any) -> Any:
-    """A pandas DataFrame, or None if the source is not a table."""
-    if hasattr(source, "to_pandas"):
-        try:
-            source = source.to_pandas()
-        except ImportError as error:
-            raise TypeError(
-                f"a {type(source).__name__} is read through its to_pandas(), which failed: {error}"
-            ) from None
+def _is_pandas(source: Any) -> bool:
     pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(source, (pandas.DataFrame, pandas.Series)):
+    return pandas is not None and isinstance(source, (pandas.DataFrame, pandas.Series))
+
+
+def _as_frame(source: Any) -> Any:
+    """A pandas DataFrame or an Arrow stream's source, or None if the source is not a table."""
+    # Only pandas can restore the index and the periods of a table that came from it.
+    from_pandas = "pandas" in sys.modules and getattr(getattr(source, "schema", None), "pandas_metadata", None)
+    if not _is_pandas(source):
+        if hasattr(source, "__arrow_c_stream__") and not (from_pandas and hasattr(source, "to_pandas")):
+            return source
+        if hasattr(source, "to_pandas"):
+            source = source.to_pandas()
+    if _is_pandas(source):
         return source.to_frame() if source.ndim == 1 else source
-    if hasattr(source, "columns") or hasattr(source, "__arrow_c_stream__"):
-        raise TypeError(f"convert this {type(source).__name__} to a pandas DataFrame")
+    if hasattr(source, "columns"):
+        raise TypeError(f"convert this {type(source).__name__} to a pandas, Polars or Arrow table")
     return None
 
 
@@ -65,7 +69,17 @@ def _time_text(time: Any) -> str:
     return str(getattr(time, "start_time", time))
 
 
+def _gap_markers(missing: Any) -> list[str]:
+    if missing is None:
+        return []
+    given = np.ravel(np.asarray(missing, dtype=object))
+    return [marker if isinstance(marker, str) else repr(float(marker)) for marker in given] or ["none"]
+
+
 def _add_frame(reader: _core.Reader, frame: Any) -> None:
+    if not _is_pandas(frame):
+        reader.add_arrow(frame.__arrow_c_stream__())
+        return
     from fusde import _frames
 
     _frames.add_frame(reader, frame)
@@ -82,7 +96,7 @@ def prepare(
     label: Any = None,
     id: str | None = None,
     condition: str | Sequence[str] | Mapping[str, Any] | None = None,
-    missing: float | Sequence[float] | None = None,
+    missing: float | str | Sequence[float | str] | None = None,
     clock: str = "auto",
     date_order: str = "auto",
     split_at: Any = None,
@@ -95,11 +109,11 @@ def prepare(
       `channels` names the channels, `time` gives each point's time, `label` each path's label, and `condition` maps
       names to a number for each path.
     - a list of paths of different lengths, with the same options.
-    - a pandas DataFrame or Series, or a table with `to_pandas`, such as Arrow's. Those four options and `id` name its
+    - a pandas DataFrame or Series, or any Arrow table, such as Polars'. Those four options and `id` name its
       columns. An evident time is found among the columns and the index; `time=False` keeps the rows' order.
 
-    Evident sentinels such as -999 become gaps, unless `missing` lists others or is empty. With `like`, what the options
-    leave open is read as that model's training data was.
+    Evident sentinels such as -999 become gaps, unless `missing` lists other numbers or is empty. It may list texts
+    too. With `like`, what the options leave open is read as that model's training data was.
     """
     frame = _as_frame(source)
     is_table = frame is not None
@@ -116,7 +130,7 @@ def prepare(
         stride=stride,
         context=context,
         clock=clock,
-        missing=None if missing is None else np.ravel(missing).tolist(),
+        missing=_gap_markers(missing),
         date_order=date_order,
         split_at=None if split_at is None else _time_text(split_at),
         like=like,

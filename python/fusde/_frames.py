@@ -8,18 +8,22 @@ import pandas as pd
 from fusde import _core
 
 
+def _column_names(columns: Any) -> list[str]:
+    levels = [[str(name).strip() for name in columns.get_level_values(level)] for level in range(columns.nlevels)]
+    return list(_core._joined_names(levels))
+
+
 def _named_columns(frame: Any) -> list[tuple[str, Any, bool]]:
     """Each column's name, its cells, and whether it is a level of the index. Bare row numbers are left out."""
-    if frame.columns.nlevels > 1:
-        raise ValueError("the columns have several levels; select or drop one")
+    names = _column_names(frame.columns)
     columns = []
     for level, name in enumerate(frame.index.names):
         cells = frame.index.get_level_values(level)
         if name is None and not pd.api.types.is_integer_dtype(cells):
             columns.append(("index" if frame.index.nlevels == 1 else f"level_{level}", pd.Series(cells), True))
-        elif name is not None and name not in frame.columns:
+        elif name is not None and str(name) not in names:
             columns.append((str(name), pd.Series(cells), True))
-    return columns + [(str(name).strip(), frame.iloc[:, i], False) for i, name in enumerate(frame.columns)]
+    return columns + [(name, frame.iloc[:, i], False) for i, name in enumerate(names)]
 
 
 def _kind(column: Any) -> str:

@@ -2,9 +2,11 @@
 
 #include <fusde/gan/later_tables.hpp>
 #include <fusde/gan/simulate.hpp>
+#include <fusde/gan/table/header.hpp>
 #include <fusde/kernels/devices.hpp>
 
 #include "arrays.hpp"
+#include "arrow_table.hpp"
 #include "sampling.hpp"
 
 namespace fusde::python {
@@ -19,16 +21,25 @@ constexpr std::array<std::string_view, 4> kDtypeKinds{"text", "number", "date", 
 
 void make_reader(TableReader* self, Strings channels, Strings time, Strings labels, std::optional<std::string> id,
                  Strings conditions, std::optional<Index> window, std::optional<Index> stride, Index context,
-                 std::string_view clock, std::optional<std::vector<double>> missing, std::string_view date_order,
+                 std::string_view clock, const Strings& missing, std::string_view date_order,
                  std::optional<std::string> split_at, const Model* like, bool conditions_apart) {
   std::optional<Precedent> precedent;
   if (like != nullptr) precedent = precedent_of(*like);
   if (precedent && conditions_apart) precedent->conditions.clear();
-  new (self)
-      TableReader({std::move(channels), std::move(time), std::move(labels), std::move(id), std::move(conditions),
-                   window, stride, context, parse_name<RowClock>("clock", kRowClockNames, clock), std::move(missing),
-                   parse_name<DateOrder>("date order", kDateOrderNames, date_order), std::move(split_at)},
-                  std::move(precedent));
+  TableOptions options{std::move(channels),
+                       std::move(time),
+                       std::move(labels),
+                       std::move(id),
+                       std::move(conditions),
+                       window,
+                       stride,
+                       context,
+                       parse_name<RowClock>("clock", kRowClockNames, clock),
+                       {},
+                       parse_name<DateOrder>("date order", kDateOrderNames, date_order),
+                       std::move(split_at)};
+  for (const std::string& marker : missing) add_missing(options, marker);
+  new (self) TableReader(std::move(options), std::move(precedent));
 }
 
 // `cells(column, as_text)` converts a column, and is called only for those that are needed.
@@ -49,6 +60,14 @@ void add_table(TableReader& reader, const std::vector<ColumnOutline>& outline, I
   }
   const nb::gil_scoped_release released;
   reader.add(std::move(table));
+}
+
+void add_arrow(TableReader& reader, const nb::capsule& capsule) {
+  auto* stream = static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream"));
+  if (stream == nullptr) throw nb::python_error();
+  // The stream's producer may need the lock on threads of its own.
+  const nb::gil_scoped_release released;
+  reader.add(read_arrow_table(*stream, reader));
 }
 
 void add_array(TableReader& reader, const AnyArray& array, Strings channels, std::vector<double> times,
@@ -95,11 +114,13 @@ void bind_data(nb::module_& module) {
       .def("_set_conditions", set_conditions);
   nb::class_<TableReader>(module, "Reader", "Rows on their way to being cut into paths.")
       .def("__init__", make_reader, "channels"_a, "time"_a, "labels"_a, "id"_a.none(), "conditions"_a,
-           "window"_a.none(), "stride"_a.none(), "context"_a, "clock"_a, "missing"_a.none(), "date_order"_a,
+           "window"_a.none(), "stride"_a.none(), "context"_a, "clock"_a, "missing"_a, "date_order"_a,
            "split_at"_a.none(), "like"_a.none(), "conditions_apart"_a)
       .def("add_table", add_table, "outline"_a, "rows"_a, "cells"_a)
+      .def("add_arrow", add_arrow, "stream"_a)
       .def("add_array", add_array, "array"_a, "channels"_a, "times"_a, "labels"_a)
       .def("cut", cut);
+  module.def("_joined_names", [](const std::vector<Strings>& levels) { return joined_names(levels); });
   module.def(
       "simulate",
       [](std::string_view process, Index paths, Index points, Seed seed) {

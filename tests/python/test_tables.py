@@ -1,6 +1,8 @@
 """Python converts dtypes and the library does the rest, so a frame reads as its CSV file does."""
 
 import json
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -28,6 +30,7 @@ FRAMES = {
     "flags": ({"on": Y > 20}, ["on", "x"], "no time column"),
     "decimals": ({"price": [Decimal(str(y)) for y in Y]}, ["price", "x"], "no time column"),
     "text": ({"kind": pd.Categorical(np.where(Y > 20, "hi", "lo"))}, ["x"], "or empty: kind"),
+    "money": ({"price": [f"(${y * 100:,.2f})" for y in Y]}, ["price", "x"], "price ($)"),
     "sentinel": ({"y": np.where(STEPS % 9 == 0, -999, Y)}, ["y", "x"], "27 values of -999"),
 }
 
@@ -59,13 +62,74 @@ def test_an_index_of_times_orders_the_rows(index):
     assert data.channels == ["x"] and "reversed 1 series that ran newest first" in data.notes
 
 
-@pytest.mark.parametrize("library", ["pyarrow", "polars"])
-def test_other_libraries_tables_keep_their_dates_out_of_the_channels(library):
-    module = pytest.importorskip(library)
+def test_levels_of_columns_and_dates_across_the_top():
+    def prices(tickers):
+        columns = pd.MultiIndex.from_product([["Close", "Open"], tickers])
+        return pd.DataFrame(np.random.default_rng(1).normal(size=(ROWS, len(columns))), HOURS, columns)
+
+    assert fusde.prepare(prices(["A"]), window=12).channels == ["Close", "Open"]
+    assert fusde.prepare(prices(["A", "B"]), window=12).channels == ["Close_A", "Close_B", "Open_A", "Open_B"]
+    wide = pd.DataFrame(X.reshape(20, 12), pd.Index(list("ab" * 10), name="kind"), HOURS[:12])
+    data = fusde.prepare(wide, label="kind")
+    assert (data.shape, data.labels) == ((20, 12, 1), ["a", "b"])
+
+
+def test_a_model_remembers_the_texts_of_gaps(tmp_path):
+    frame = pd.DataFrame({"x": np.where(STEPS % 9 == 0, "off", X.astype(str))})
+    fusde.train(frame, window=4, missing="off", **BRIEF).save(tmp_path / "model.safetensors")
+    assert fusde.prepare(frame, like=fusde.load(tmp_path / "model.safetensors")).shape == (60, 4, 1)
+
+
+def test_arrow_columns_hold_what_pandas_columns_do():
+    pa = pytest.importorskip("pyarrow")
+    whole = (X * 4).astype(int) - 80
+    numbers = {str(kind): pa.array(whole, kind) for kind in (pa.int8(), pa.int64(), pa.float32())} | {
+        "half": pa.array(whole.astype(np.float16)),
+        "decimal": pa.array([Decimal(int(n)) for n in whole], pa.decimal256(40, 2)),
+        "coded": pa.array(whole).dictionary_encode(),
+        "strings": pa.array([f"${n}" for n in whole], pa.large_string()).dictionary_encode(),
+        "views": pa.array([f"{n:.{n % 20}f}" for n in whole], pa.string_view()),
+    }
+    gaps = STEPS % 7 == 3
+    model = fusde.train(pd.DataFrame({"x": whole}), window=3, context=8, **BRIEF)
+
+    def forecast(history):
+        return model.sample(2, history=history)
+
+    times = [pa.array(HOURS.to_numpy().astype(f"datetime64[{unit}]")) for unit in ("s", "ns")]
+    times += [
+        pa.array(STEPS.astype("datetime64[D]")),
+        pa.array(STEPS * 60, pa.duration("ms")),
+        pa.array(STEPS.astype(np.int32), pa.time32("s")),
+    ]
+    for name, column in numbers.items():
+        for time in times:
+            table = pa.table({"time": time[::-1], "x": column, "lists": [[1]] * ROWS})
+            chunked = pa.concat_tables([table[3:6], table[6:99]])
+            np.testing.assert_array_equal(forecast(chunked), forecast(whole[3:99][::-1]), name)
+    np.testing.assert_array_equal(
+        forecast(pa.chunked_array([pa.array(whole, mask=gaps)[5:]])), forecast(np.where(gaps, np.nan, whole))
+    )
+    assert fusde.prepare(pa.table({"id": 2**60 + STEPS // 12, "on": X > 20}), id="id").shape == (20, 12, 1)
+    with pytest.raises(ValueError, match="holds no numbers"):
+        fusde.prepare(table, condition="lists", window=12)
     frame = pd.DataFrame({"date": HOURS, "x": X})
-    table = module.table(frame) if library == "pyarrow" else module.from_pandas(frame)
-    assert fusde.prepare(table, window=12).channels == ["x"]
     assert fusde.prepare(frame.convert_dtypes(dtype_backend="pyarrow"), window=12).channels == ["x"]
+
+
+def test_polars_needs_neither_pandas_nor_pyarrow():
+    pytest.importorskip("polars")
+    program = """
+import sys
+sys.modules["pandas"] = sys.modules["pyarrow"] = None
+import datetime, fusde, polars
+days = [datetime.date(2020, 1, 1) + datetime.timedelta(n // 2) for n in range(80)]
+frame = polars.DataFrame({"day": days, "site": ["a", "b"] * 40, "x": [n % 7 / 2 for n in range(80)], "none": None})
+data = fusde.prepare(frame.cast({"site": polars.Categorical}), label="site", window=10)
+print(data.shape, data.channels, data.labels, fusde.prepare(frame["x"], window=10).shape)
+"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert printed.stdout == "(8, 10, 1) ['x'] ['a', 'b'] (8, 10, 1)\n", printed.stderr
 
 
 def test_options_and_refusals():

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <fusde/gan/table/reader.hpp>
+
+#include "arrow_abi.hpp"
+
+namespace fusde::python {
+
+/// Reads the stream to its end, and gives the columns that the reader needs. A stream that is not of records is one
+/// column.
+Table read_arrow_table(ArrowArrayStream& stream, const TableReader& reader);
+
+}  // namespace fusde::python
