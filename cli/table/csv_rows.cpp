@@ -21,8 +21,6 @@ namespace {
 
 constexpr unsigned kChunkBytes = 1 << 20;
 
-constexpr std::size_t kSampleBytes = 1 << 14;
-
 // By the bytes that they begin with.
 void refuse_other_formats(const std::string& name, std::string_view start) {
   using namespace std::string_view_literals;
@@ -102,8 +100,36 @@ class RowParser {
 
   // Both return whether the quotes were in order.
   bool feed(std::string_view text) {
+    while (!text.empty() && !stopped_) {
+      const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+      text.remove_prefix(line.size());
+      if (!split_plain(line) && !parse(line)) return false;
+    }
+    return true;
+  }
+  bool finish() { return checked(csv_fini(&parser_, on_cell, on_row, this) == 0); }
+
+ private:
+  // Most lines have no quotes, and cutting them where they lie takes a third of the time.
+  bool split_plain(std::string_view line) {
+    if (!between_rows_ || whole_lines_ || !line.ends_with('\n')) return false;
+    line.remove_suffix(line.ends_with("\r\n") ? 2 : 1);
+    if (line.find('"') != std::string_view::npos || line.find('\r') != std::string_view::npos) return false;
+    cells_.clear();
+    for (std::size_t begin = 0, end = 0; begin <= line.size(); begin = end + 1) {
+      end = std::min(line.find(splitting_.separator, begin), line.size());
+      const std::string_view cell = trimmed({line.data() + begin, end - begin});
+      cells_.emplace_back(cell.data(), cell.size());
+    }
+    hand_over(1);
+    return true;
+  }
+
+  bool parse(std::string_view text) {
+    const bool ends_line = text.ends_with('\n');
     while (true) {
       text.remove_prefix(csv_parse(&parser_, text.data(), text.size(), on_cell, on_row, this));
+      between_rows_ = ends_line && parser_.quoted == 0;
       if (text.empty() || parser_.quoted != 0 || csv_error(&parser_) != CSV_EPARSE) return checked(text.empty());
       // A quotation mark inside a cell that did not begin with one, as in a title, cannot swallow any rows.
       const int options = csv_get_opts(&parser_);
@@ -112,9 +138,14 @@ class RowParser {
       csv_set_opts(&parser_, options);
     }
   }
-  bool finish() { return checked(csv_fini(&parser_, on_cell, on_row, this) == 0); }
 
- private:
+  void hand_over(Index lines) {
+    const bool is_blank = std::ranges::all_of(cells_, [](std::string_view cell) { return trimmed(cell).empty(); });
+    if (!is_blank) stopped_ = !handle_({line_, after_blank_, cells_});
+    after_blank_ = is_blank;
+    line_ += lines;
+  }
+
   bool checked(bool parsed) const {
     if (failure_) std::rethrow_exception(failure_);
     return parsed || stopped_;
@@ -150,10 +181,7 @@ class RowParser {
     for (const std::size_t end : ends_)
       cells_.emplace_back(text_.data() + std::exchange(begin, end), text_.data() + end);
     if (splitting_.aligned) split_aligned(text_, splitting_.extents, cells_);
-    const bool is_blank = trimmed(text_).empty() || cells_.empty();
-    if (!is_blank) stopped_ = !handle_({line_, after_blank_, cells_});
-    after_blank_ = is_blank;
-    line_ += 1 + std::ranges::count(text_, '\n');
+    hand_over(1 + std::ranges::count(text_, '\n'));
     text_.clear();
     ends_.clear();
   }
@@ -167,6 +195,7 @@ class RowParser {
   std::vector<std::string_view> cells_;
   Index line_ = 1;
   int last_terminator_ = 0;
+  bool between_rows_ = true;
   bool after_blank_ = false;
   bool stopped_ = false;
   std::exception_ptr failure_;
@@ -191,9 +220,7 @@ std::string read_opening(const std::filesystem::path& file) {
 
 void split_rows(std::string_view text, const Splitting& splitting, const RowHandler& handle) {
   RowParser parser(splitting, false, handle);
-  for (std::size_t at = 0; at < text.size() && !parser.stopped(); at += kSampleBytes)
-    parser.feed(text.substr(at, kSampleBytes));
-  parser.finish();
+  if (parser.feed(text)) parser.finish();
 }
 
 void read_rows(const std::filesystem::path& file, const Splitting& splitting, const RowHandler& handle) {

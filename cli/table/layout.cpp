@@ -169,9 +169,11 @@ Layout find_layout(std::string_view opening, std::optional<char> separator, cons
       });
   require(first != rows.end(), "there are no rows of data");
   const Index header_line = header != nullptr ? header->line : 0;
-  // Rows of nothing but gaps are data, so that the first window starts where the file does.
+  // Rows of nothing but gaps are data, so that the first window starts where the file does, unless they lack a time.
   auto start = first;
-  while (start != rows.begin() && (start - 1)->line > header_line && !is_rule((start - 1)->views()) &&
+  const bool has_times =
+      std::ranges::any_of(layout.kinds, [](CellKind kind) { return is_value(kind) && kind != CellKind::kNumber; });
+  while (!has_times && start != rows.begin() && (start - 1)->line > header_line && !is_rule((start - 1)->views()) &&
          (start - 1)->cells.size() >= width && finder.is_blank(*(start - 1))) {
     --start;
   }

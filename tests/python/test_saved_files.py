@@ -126,6 +126,7 @@ LAYOUTS = {
     "joined exports": CLEAN.replace("2021-01-01", "date,a,b\n2021-01-01"),
     "pages": CLEAN.replace("2021-01-01", "\nPage 2\ndate,a,b\n2021-01-01"),
     "remark": CLEAN.replace("2021-01-01", "\nNew year, new sensor\n2021-01-01"),
+    "units that look like gaps": CLEAN.replace("a,b\n", "a,b\n,-,-\n"),
     "one ticker": lines("Price,a,b\nTicker,X,X\nDate,,", lambda day, a, b: f"{day},{a},{b}"),
 }
 
@@ -211,6 +212,13 @@ def test_months_written_as_numbers(inspect, header):
     found = inspect(text, "--window 5 --clock time")
     assert_holds(found, a=A)
     assert found["paths"] == 6
+
+
+def test_a_column_named_as_an_id_is_one_if_the_times_start_again(inspect):
+    panel = inspect(lines("patient_id,day,a", lambda n, a: f"{n // 6},{n % 6},{a}", enumerate(A)), "")
+    assert (panel["paths"], panel["points"]) == (5, 6)
+    assert_holds(panel, a=A)
+    assert inspect(lines("shift_id,day,a", lambda n, a: f"{n // 6},{n},{a}", enumerate(A)), "")["paths"] == 1
 
 
 def test_hours_beside_dates_that_do_not_repeat_are_a_channel(inspect):

@@ -57,6 +57,31 @@ struct Roles {
   }
 };
 
+RowTimes times_of(const Table& table, const TableOptions& options, const Roles& roles, const RowSeries& series) {
+  if (options.time.empty()) return evident_times(table, roles.claimed, series, options.date_order);
+  return roles.time.empty() ? RowTimes() : row_times(table, roles.time, series, options.date_order);
+}
+
+// The column that may tell series apart, if the options leave that open.
+std::optional<std::size_t> possible_id(const Table& table, const TableOptions& options) {
+  if (options.id || !options.labels.empty()) return std::nullopt;
+  const std::optional<std::size_t> column = column_named_as_id(table);
+  return column && !Roles(table, options).claimed[*column] ? column : std::nullopt;
+}
+
+// It is the id if the time runs on within each of its values, and starts again with the next.
+bool is_evident_id(const Table& table, TableOptions options, std::size_t column) try {
+  options.id = table.columns[column].name;
+  const RowSeries series = find_series(table, {}, column);
+  if (series.records.size() < 2 || 2 * std::ssize(series.records) > table.rows) return false;
+  std::vector<double> times = times_of(table, options, Roles(table, options), series).values;
+  if (times.empty() || !behaves_as_time(times, series)) return false;
+  std::ranges::sort(times);
+  return 10 * std::ssize(std::ranges::unique(times)) > table.rows;
+} catch (const TableError&) {
+  return false;  // such as an id that some rows lack
+}
+
 void append_series(Records& into, RowSeries series, const std::vector<std::vector<double>>& columns,
                    const std::vector<double>& times) {
   std::vector<std::size_t> rows(series.records.size());
@@ -155,6 +180,7 @@ std::vector<ColumnNeed> TableReader::needs(const Table& outline) const {
   for (std::size_t i = 0; !precedent_ && i < roles.channels.size(); ++i) {
     if (!known_categories(options.channels[i], i).empty()) needs[roles.channels[i]] = ColumnNeed::kText;
   }
+  if (const std::optional<std::size_t> column = possible_id(outline, options)) needs[*column] = ColumnNeed::kText;
   for (const std::size_t column : roles.labels) needs[column] = ColumnNeed::kText;
   if (roles.id) needs[*roles.id] = ColumnNeed::kText;
   return needs;
@@ -171,13 +197,16 @@ void TableReader::add(Table table) {
   require(table.rows > 0, "the table has no values");
   table.classify();
   const bool is_first = records_.channels.empty();
-  const TableOptions options = options_for(table);
+  TableOptions options = options_for(table);
+  if (const std::optional<std::size_t> id = possible_id(table, options);
+      id && is_first && is_evident_id(table, options, *id)) {
+    options.id = table.columns[*id].name;
+    note(message("the times start again for each ", *options.id, ", so that column is the id"));
+  }
   Roles roles(table, options);
   RowSeries series = find_series(table, roles.labels, roles.id);
 
-  RowTimes times;
-  if (options.time.empty()) times = evident_times(table, roles.claimed, series, options.date_order);
-  if (!roles.time.empty()) times = row_times(table, roles.time, series, options.date_order);
+  const RowTimes times = times_of(table, options, roles, series);
   for (const std::size_t column : times.columns) roles.claimed[column] = true;
   if (is_first) {
     note(times.columns.empty() ? "there is no time column, so rows are taken as oldest first"

@@ -1,9 +1,12 @@
 #include "row_series.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include <nlohmann/json.hpp>
+
+#include <fusde/gan/table/text.hpp>
 
 namespace fusde {
 namespace {
@@ -38,6 +41,15 @@ RowSeries find_series(const Table& table, const std::vector<std::size_t>& labels
   }
   if (id) divide_series(series, table, *id, [](Record& record, std::string text) { record.id = std::move(text); });
   return series;
+}
+
+std::optional<std::size_t> column_named_as_id(const Table& table) {
+  constexpr std::array<std::string_view, 6> kNames{"id", "subject", "patient", "participant", "record", "recordid"};
+  for (std::size_t i = 0; i < table.columns.size(); ++i) {
+    const std::string name = lowercase(table.columns[i].name);
+    if (std::ranges::count(kNames, name) > 0 || name.ends_with("_id") || name.ends_with(" id")) return i;
+  }
+  return std::nullopt;
 }
 
 bool is_utf8(std::string_view text) try {

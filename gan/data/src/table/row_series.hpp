@@ -38,6 +38,9 @@ struct RowSeries {
 /// A series for each label and id that occur together.
 RowSeries find_series(const Table& table, const std::vector<std::size_t>& labels, std::optional<std::size_t> id);
 
+/// A column with a name such as id, patient or sensor_id.
+std::optional<std::size_t> column_named_as_id(const Table& table);
+
 /// Names go into JSON and HTML files, which must be UTF-8.
 bool is_utf8(std::string_view text);
 void require_utf8(const Table& table, Index row, std::size_t column, std::string_view cell);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -18,10 +19,17 @@ namespace {
 // A column's first cells stay text until there are enough to show what it holds.
 constexpr Index kRowsBeforeParsing = 512;
 
-// A cell that means the same whatever else its column holds.
-std::optional<double> plain_value(std::string_view cell, std::optional<char> decimal) {
-  if (!decimal && cell.find_first_of(".,") != std::string_view::npos) return std::nullopt;
-  return parse_number(cell, decimal.value_or('.'));
+// The value of a cell that means the same whatever else its column holds, or else kInText.
+double plain_value(const Table& table, std::string_view cell, std::optional<char> decimal) {
+  double value = 0;
+  if (decimal == '.') {
+    const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
+    if (error == std::errc() && end == cell.data() + cell.size() && std::isfinite(value)) return value;
+  }
+  if (table.is_gap(cell)) return std::numeric_limits<double>::quiet_NaN();
+  if (!decimal && std::ranges::any_of(cell, [](char c) { return c == '.' || c == ','; })) return Column::kInText;
+  value = parse_number(cell, decimal.value_or('.')).value_or(Column::kInText);
+  return std::isinf(value) ? Column::kInText : value;
 }
 
 void require_finite(const Table& table, std::size_t column, const std::vector<double>& values) {
@@ -66,10 +74,8 @@ void Table::append(std::size_t column, std::string_view cell, bool as_text) {
     held.values.resize(rows, Column::kInText);
   }
   if (!held.values.empty()) {
-    const std::optional<double> value =
-        is_gap(cell) ? std::numeric_limits<double>::quiet_NaN() : plain_value(cell, held.decimal);
-    if (value && !std::isinf(*value)) return held.values.push_back(*value);
-    held.values.push_back(Column::kInText);
+    held.values.push_back(plain_value(*this, cell, held.decimal));
+    if (held.values.back() != Column::kInText) return;
   }
   (held.text += cell) += '\0';
 }

@@ -39,9 +39,9 @@ constexpr std::array<std::pair<std::string_view, Part>, 23> kPartNames{{{"year",
                                                                         {"julianday", kDayOfYear}}};
 constexpr std::array<std::string_view, 6> kSureTimeNames{"timestamp", "datetime", "date", "time", "epoch", "unix_time"};
 // These also name temperatures, durations and the like.
-constexpr std::array<std::string_view, 16> kWeakTimeNames{
-    "t",   "ts",   "ds",   "step",  "timestep", "time_step", "time_idx", "period",
-    "day", "days", "week", "month", "hour",     "year",      "seconds",  "elapsed"};
+constexpr std::array<std::string_view, 17> kWeakTimeNames{
+    "t",    "ts",   "ds",    "step", "timestep", "time_step", "time_idx", "period", "day",
+    "days", "week", "month", "hour", "year",     "seconds",   "elapsed",  "when"};
 
 // A log has a few late rows, while a measurement turns back about half of the time.
 constexpr double kMostStepsBack = 0.05;
@@ -111,10 +111,6 @@ bool is_shuffled_grid(const std::vector<double>& values, const RowSeries& series
   const auto odd =
       std::ranges::count_if(steps, [&](double step) { return std::abs(step / usual - 1) > kStepTolerance; });
   return static_cast<double>(odd) <= kMostOddSteps * static_cast<double>(steps.size());
-}
-
-bool behaves_as_time(const std::vector<double>& values, const RowSeries& series) {
-  return Directions(values, series).one_way(kMostStepsBack) || is_shuffled_grid(values, series);
 }
 
 // A step of more than half a day is a step across midnight, if that leaves the rows in order.
@@ -289,6 +285,10 @@ bool may_hold_time(const Table& table, std::size_t column) {
   if (outline.kind != CellKind::kNumber) return outline.kind != CellKind::kText;
   return outline.is_index || has_time_name(outline) || part_named_by(outline) != kNoPart ||
          may_hold_packed_dates(table, column);
+}
+
+bool behaves_as_time(const std::vector<double>& values, const RowSeries& series) {
+  return Directions(values, series).one_way(kMostStepsBack) || is_shuffled_grid(values, series);
 }
 
 bool names_row_times(const Column& column) {

@@ -16,6 +16,9 @@ struct RowTimes {
 /// Whether `evident_times` may look at its cells.
 bool may_hold_time(const Table& table, std::size_t column);
 
+/// Whether they run one way in each series, or are evenly spaced once sorted.
+bool behaves_as_time(const std::vector<double>& values, const RowSeries& series);
+
 /// Whether its name or kind alone says that it holds the times of the rows.
 bool names_row_times(const Column& column);
 
