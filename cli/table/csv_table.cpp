@@ -13,6 +13,14 @@
 namespace fusde::cli {
 namespace {
 
+// A little too many is better than too few, since memory that is never written costs nothing.
+Index expected_rows(const std::filesystem::path& file, std::string_view opening) {
+  std::error_code unknown_size;
+  const auto bytes = static_cast<Index>(std::filesystem::file_size(file, unknown_size));
+  if (unknown_size || opening.empty()) return 0;
+  return std::min(bytes, kMaxTextBytes) * std::ranges::count(opening, '\n') / std::ssize(opening) * 21 / 20;
+}
+
 // Appends rows to the columns that are needed.
 class RowKeeper {
  public:
@@ -54,10 +62,13 @@ void add_csv_table(const std::filesystem::path& file, std::optional<char> separa
                    TableReader& reader) {
   std::vector<std::string> wanted = reader.expected_names();
   std::erase_if(wanted, is_number);  // the names of a file with no header
-  const Layout layout = find_layout(read_opening(file), separator, wanted, reader.gap_texts());
+  const std::string opening = read_opening(file);
+  const Layout layout = find_layout(opening, separator, wanted, reader.gap_texts());
   Table table{.source = file.string(),
               .decimals = {decimal, layout.decimals.verdict(), layout.splitting.separator == ';'},
-              .gap_texts = reader.gap_texts()};
+              .gap_texts = reader.gap_texts(),
+              .expected_rows = expected_rows(file, opening)};
+  table.lines.reserve(table.expected_rows);
   for (std::size_t i = 0; i < layout.names.size(); ++i)
     table.columns.push_back({layout.names[i], layout.kinds[i], i == 0 && layout.has_row_names});
 

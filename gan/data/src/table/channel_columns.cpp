@@ -56,8 +56,7 @@ void convert_with_note(Table& table, const std::vector<std::size_t>& columns, st
     if (const std::string unit = table.convert_to_numbers(column); !unit.empty())
       units.push_back(message(table.columns[column].name, " (", unit, ")"));
   }
-  const std::string note = message("read as numbers: ", join(units));
-  if (!units.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
+  if (!units.empty()) notes.push_back(message("read as numbers: ", join(units)));
 }
 
 std::vector<std::size_t> evident_channels(Table& table, const std::vector<bool>& claimed, const RowSeries& series,

@@ -104,19 +104,22 @@ std::optional<double> scan_time_of_day(DateScanner& scanner, bool after_date) {
     parts.at(++last) = part.value;
   }
   parts.at(last) = with_fraction(scanner, parts.at(last));
+  if (hour.count == 0 || hour.value > 24 || parts[1] >= 60 || parts[2] >= 61) return std::nullopt;
+  double seconds = 3600 * parts[0] + 60 * parts[1] + parts[2];
+  const bool is_enough = last > 0 || after_date;
+  if (scanner.at_end() && is_enough) return seconds;
   scanner.skip(" ");
   scanner.take_text("\u202F");
   std::string word = scanner.word();
-  const bool has_half = word == "am" || word == "pm";
-  if (has_half) {
-    parts[0] = std::fmod(parts[0], 12) + (word == "pm" ? 12 : 0);
+  if (word == "am" || word == "pm") {
+    seconds = std::fmod(seconds, kDaySeconds / 2) + (word == "pm" ? kDaySeconds / 2 : 0);
     scanner.skip(" ");
     word = scanner.word();
-  }
-  if (hour.count == 0 || (last == 0 && !after_date && !has_half) || hour.value > 24 || parts[1] >= 60 || parts[2] >= 61)
+  } else if (!is_enough) {
     return std::nullopt;
+  }
   const std::optional<double> zone = scan_zone(scanner, word);
-  return zone ? std::optional(3600 * parts[0] + 60 * parts[1] + parts[2] - *zone) : std::nullopt;
+  return zone ? std::optional(seconds - *zone) : std::nullopt;
 }
 
 std::optional<double> parse_time_of_day(std::string_view cell) {

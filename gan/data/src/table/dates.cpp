@@ -117,7 +117,7 @@ std::optional<double> with_time_of_day(std::optional<double> date, DateScanner& 
 
 std::optional<double> calendar_seconds(double year, double month, double day) {
   const auto whole_within = [](double value, double highest) {
-    return value >= 1 && value <= highest && value == std::floor(value);
+    return value >= 1 && value <= highest && value == static_cast<int>(value);
   };
   if (!whole_within(year, 9999) || !whole_within(month, 12) || !whole_within(day, 31)) return std::nullopt;
   const std::chrono::year_month_day date =

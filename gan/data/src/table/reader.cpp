@@ -10,6 +10,7 @@
 
 #include "../sentinels.hpp"
 #include "channel_columns.hpp"
+#include "large_buffers.hpp"
 #include "wide.hpp"
 
 namespace fusde {
@@ -87,8 +88,8 @@ void append_series(Records& into, RowSeries series, const std::vector<std::vecto
   std::vector<std::size_t> rows(series.records.size());
   for (const Index one : series.of_row) ++rows[one];
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    series.records[i].values.reserve(rows[i] * columns.size());
-    series.records[i].times.reserve(times.empty() ? 0 : rows[i]);
+    reserve_large(series.records[i].values, rows[i] * columns.size());
+    reserve_large(series.records[i].times, times.empty() ? 0 : rows[i]);
   }
   for (std::size_t row = 0; row < series.of_row.size(); ++row) {
     Record& record = series.records[series.of_row[row]];
@@ -231,7 +232,7 @@ void TableReader::add(Table table) {
     }
   }
   columns.insert(columns.end(), roles.conditions.begin(), roles.conditions.end());
-  convert_with_note(table, columns, records_.notes);
+  convert_with_note(table, roles.channels.empty() ? roles.conditions : columns, records_.notes);
 
   if (is_first) {
     settled_ = roles.respelt(options, table);

@@ -1,9 +1,10 @@
 #include <fusde/gan/table/table.hpp>
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <charconv>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include <fusde/gan/table/numbers.hpp>
 #include <fusde/gan/table/text.hpp>
 
+#include "large_buffers.hpp"
 #include "number_column.hpp"
 
 namespace fusde {
@@ -19,15 +21,32 @@ namespace {
 // A column's first cells stay text until there are enough to show what it holds.
 constexpr Index kRowsBeforeParsing = 512;
 
+// Such as -12.345, or else kInText. Up to 15 digits and their power of ten are exact, so their quotient is correctly
+// rounded, in under half the time of from_chars.
+double short_decimal(std::string_view cell, char mark) {
+  static constexpr std::array<double, 16> kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                  1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const bool negative = cell.starts_with('-');
+  cell.remove_prefix(negative ? 1 : 0);
+  if (cell.empty() || cell.size() >= kPowers.size()) return Column::kInText;
+  std::int64_t digits = 0;
+  std::size_t at = 0;
+  const auto take_digits = [&] {
+    for (; at < cell.size() && is_digit(cell[at]); ++at) digits = 10 * digits + (cell[at] - '0');
+  };
+  take_digits();
+  const std::size_t fraction_begins = at > 0 && at < cell.size() && cell[at] == mark ? ++at : at;
+  take_digits();
+  if (at < cell.size()) return Column::kInText;
+  return static_cast<double>(digits) / kPowers[at - fraction_begins] * (negative ? -1 : 1);
+}
+
 // The value of a cell that means the same whatever else its column holds, or else kInText.
 double plain_value(const Table& table, std::string_view cell, std::optional<char> decimal) {
-  double value = 0;
-  if (decimal == '.') {
-    const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-    if (error == std::errc() && end == cell.data() + cell.size() && std::isfinite(value)) return value;
-  }
+  double value = short_decimal(cell, decimal.value_or('\0'));
+  if (value != Column::kInText) return value;
   if (table.is_gap(cell)) return std::numeric_limits<double>::quiet_NaN();
-  if (!decimal && std::ranges::any_of(cell, [](char c) { return c == '.' || c == ','; })) return Column::kInText;
+  if (!decimal && cell.find_first_of(".,") != std::string_view::npos) return Column::kInText;
   value = parse_number(cell, decimal.value_or('.')).value_or(Column::kInText);
   return std::isinf(value) ? Column::kInText : value;
 }
@@ -71,8 +90,11 @@ void Table::append(std::size_t column, std::string_view cell, bool as_text) {
       (!held.values.empty() || (held.kind != CellKind::kDate && kind_of_cells(column) == CellKind::kNumber))) {
     held.decimal = evident_decimal_mark(*this, column);
     held.kind = CellKind::kNumber;
+    reserve_large(held.values, expected_rows);
     held.values.resize(rows, Column::kInText);
   }
+  if (rows == kRowsBeforeParsing && held.values.empty())
+    reserve_large(held.text, held.text.size() * expected_rows / rows);
   if (!held.values.empty()) {
     held.values.push_back(plain_value(*this, cell, held.decimal));
     if (held.values.back() != Column::kInText) return;
@@ -152,7 +174,7 @@ std::vector<double> Table::dates(std::size_t column, DateOrder order) const {
   };
   const auto read = [&](DateOrder as) {
     Attempt attempt;
-    attempt.values.reserve(rows);
+    reserve_large(attempt.values, rows);
     for_each_cell(column, [&](Index row, std::string_view cell) {
       if (std::ssize(attempt.values) < row) return;
       if (const std::optional<double> value = parse_date(cell, as)) return attempt.values.push_back(*value);

@@ -53,6 +53,7 @@ struct Table {
   std::vector<Index> lines;  ///< Of each row, if the table is a file.
   DecimalHints decimals;
   std::vector<std::string> gap_texts;  ///< Beside the usual ones.
+  Index expected_rows = 0;             ///< A guess, which saves `append` from moving the columns as they grow.
 
   /// Adds a column's cell of the row `rows`. Unless `as_text`, numbers are soon parsed as they come, to save memory.
   void append(std::size_t column, std::string_view cell, bool as_text);
