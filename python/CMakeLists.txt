@@ -6,7 +6,6 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(fusde_python NB_SUPPRESS_WARNINGS NB_DOMAIN fusde
   src/arrays.cpp src/autograd.cpp src/data.cpp src/model.cpp src/module.cpp src/motion.cpp src/pacer.cpp src/programs.cpp
   src/solves.cpp src/torch_threads.cpp src/training.cpp)
-target_sources(fusde_python PRIVATE src/arrow_cells.cpp src/arrow_table.cpp)
 fusde_set_options(fusde_python)
 target_compile_definitions(fusde_python PRIVATE FUSDE_VERSION="${PROJECT_VERSION}"
   FUSDE_HAS_CUDA=$<IF:$<BOOL:${FUSDE_CUDA}>,true,false>)

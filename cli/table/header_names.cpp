@@ -16,7 +16,7 @@ using Texts = std::vector<std::string>;
 SampleRows levels_around(SampleRows above, const StoredRow* best) {
   const auto is_level = [&](const StoredRow& row) {
     return row.cells.size() == best->cells.size() && !is_rule(row.views()) &&
-           std::ranges::none_of(row.cells, is_value, kind_of);
+           (&row > best || std::ranges::none_of(row.cells, is_value, kind_of));
   };
   auto begin = above.begin() + (best - above.data());
   auto end = begin + 1;

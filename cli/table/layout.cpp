@@ -16,10 +16,26 @@
 namespace fusde::cli {
 namespace {
 
+bool is_double_spaced(SampleRows rows) {
+  return 2 * std::ranges::count(rows, true, &StoredRow::after_blank) > std::ssize(rows);
+}
+
+// Aligned columns cut a title into cells as they do any line.
+bool has_sentence(const StoredRow& row) {
+  return std::ranges::any_of(row.cells, [](const std::string& cell) { return std::ranges::count(cell, ' ') > 3; });
+}
+
+bool repeats_a_name(const StoredRow& row) {
+  return std::set<std::string_view>(row.cells.begin(), row.cells.end()).size() < row.cells.size();
+}
+
 class HeaderFinder {
  public:
-  HeaderFinder(SampleRows rows, std::size_t width, bool by_words)
-      : rows_(rows), by_words_(by_words), kinds_(width, CellKind::kGap) {
+  HeaderFinder(SampleRows rows, std::size_t width, const Splitting& splitting)
+      : rows_(rows),
+        aligned_(splitting.aligned),
+        by_words_(aligned_ && splitting.extents.empty()),
+        kinds_(width, CellKind::kGap) {
     for (std::size_t column = 0; column < width; ++column) {
       std::array<Index, 5> votes{};
       for (std::size_t row = rows.size() < 40 ? rows.size() / 2 : rows.size() / 4; row < rows.size(); ++row) {
@@ -51,6 +67,7 @@ class HeaderFinder {
   const StoredRow* header(const std::vector<std::string>& wanted) const {
     const StoredRow* best = nullptr;
     std::pair<Index, std::size_t> best_merit{0, 0};
+    bool is_apart = false;
     for (auto row = rows_.begin(); row != rows_.end() && !is_data(*row); ++row) {
       std::set<std::string> names;
       for (const std::string& cell : row->cells) names.insert(lowercase(cell));
@@ -58,8 +75,13 @@ class HeaderFinder {
       const std::pair merit{count_wanted(*row, wanted), names.size()};
       const bool has_names = merit.first > 0 || counts_columns(*row) || lists_times(*row) || values_in(*row) == 0;
       // With one column, or words for cells, a title looks like a header, and the header is the later of the two.
-      const bool follows_title = used_width() == 1 || row->after_blank || (by_words_ && !gives_units(*row));
-      if (spans_table(*row) && has_names && (merit > best_merit || (merit == best_merit && follows_title))) {
+      const bool follows_title = used_width() == 1 || (by_words_ && !gives_units(*row));
+      // So it is where a blank line sets the title apart.
+      is_apart = is_apart || (row->after_blank && !is_double_spaced(rows_));
+      const bool replaces_title = is_apart && merit.first >= best_merit.first && merit.second + 1 >= best_merit.second;
+      if (spans_table(*row) && has_names &&
+          (merit > best_merit || (merit == best_merit && follows_title) || replaces_title)) {
+        is_apart = false;
         best = &*row;
         best_merit = merit;
       }
@@ -80,7 +102,7 @@ class HeaderFinder {
   bool spans_table(const StoredRow& row) const {
     const std::size_t filled = row.cells.size() - std::ranges::count(row.cells, "");
     if (2 * filled < used_width() || is_rule(row.views()) || (by_words_ && filled > kinds_.size())) return false;
-    if (!is_short(row)) return true;
+    if (!is_short(row)) return !aligned_ || !has_sentence(row);
     const SampleRows below = rows_.subspan(&row - rows_.data() + 1);
     if (filled + 1 != kinds_.size() || below.empty() || below.front().after_blank || values_in(below.front()) == 0)
       return false;
@@ -124,6 +146,7 @@ class HeaderFinder {
   }
 
   SampleRows rows_;
+  bool aligned_;
   bool by_words_;
   std::vector<CellKind> kinds_;
 };
@@ -151,7 +174,7 @@ Layout find_layout(std::string_view opening, std::optional<char> separator, cons
   }
   const SampleRows rows = first_table(sample, wanted);
   const std::size_t width = usual_width(later_rows(rows));
-  const HeaderFinder finder(rows, width, layout.splitting.aligned && layout.splitting.extents.empty());
+  const HeaderFinder finder(rows, width, layout.splitting);
   layout.kinds = finder.kinds();
   require(std::ranges::count(layout.kinds, CellKind::kNumber) > 0,
           rows.size() == 1 ? "there are no rows of data" : "no column holds numbers", "; line ", rows.back().line,
@@ -163,9 +186,12 @@ Layout find_layout(std::string_view opening, std::optional<char> separator, cons
   require(
       !may_be_one_column || !splits_decimal_commas(rows),
       "this may be one column with decimal commas, or two of whole numbers; give --separator ';' or --separator ','");
+  // A lower level of the header may be numbers, such as years, but it has no date.
+  const bool may_have_levels = header != nullptr && repeats_a_name(*header) && layout.kinds.front() == CellKind::kDate;
   const auto first = std::find_if(
       rows.begin() + (header != nullptr ? header - rows.data() + 1 : 0), rows.end(), [&](const StoredRow& row) {
-        return finder.values_in(row) > 0 && (header != nullptr || row.cells.size() >= width);
+        return finder.values_in(row) > 0 && (header != nullptr || row.cells.size() >= width) &&
+               !(may_have_levels && row.cells.front().empty());
       });
   require(first != rows.end(), "there are no rows of data");
   const Index header_line = header != nullptr ? header->line : 0;
@@ -180,7 +206,7 @@ Layout find_layout(std::string_view opening, std::optional<char> separator, cons
   layout.first_data_line = start->line;
   const SampleRows data(start, rows.end());
   name_columns(layout, {rows.begin(), start}, header, data, wanted);
-  layout.is_double_spaced = 2 * std::ranges::count(data, true, &StoredRow::after_blank) > std::ssize(data);
+  layout.is_double_spaced = is_double_spaced(data);
   for (const StoredRow& row : data) {
     for (const std::string& cell : row.cells) {
       if (const std::optional<Amount> amount = split_amount(cell)) layout.decimals.add(amount->number);

@@ -65,10 +65,11 @@ TableBody::Role TableBody::role_of(const Row& row) const {
   if (repeats_header(row)) return Role::kHeader;
   const bool is_total = !totals_are_data_ && std::ranges::any_of(row.cells, says_total);
   const bool is_full = row.cells.size() >= layout_.kinds.size();
-  if (has_key(row) && !is_total && (is_full || held_.empty()) &&
-      (is_full || row.cells.size() > 1 || !is_set_apart(row)))
-    return row.cells.size() > layout_.kinds.size() && !held_.empty() && !row.cells.back().empty() ? Role::kMisfit
-                                                                                                  : Role::kData;
+  if (has_key(row) && !is_total) {
+    // Straight after the data, a row of another width is a bad row. Further down, it is a note.
+    const bool overflows = row.cells.size() > layout_.kinds.size() && !row.cells.back().empty();
+    return (is_full && !overflows) || held_.empty() ? Role::kData : Role::kMisfit;
+  }
   if (is_rule(row.cells) && (layout_.kinds.size() > 1 || is_set_apart(row))) return Role::kRemark;
   const auto kind = [&](std::string_view cell) { return kind_of_cell(cell); };
   if (std::ranges::none_of(row.cells, is_value, kind))
@@ -97,7 +98,8 @@ TableBody::Role TableBody::role_of_texts(const Row& row) const {
   if (names.size() > 1 && std::ssize(names) == std::ranges::count_if(kinds, is_value)) return Role::kHeader;
   const bool lacks_time = std::ranges::count(kinds, CellKind::kDate) > 0;
   const bool is_padded = kinds.size() > 1 && filled == 1 && !row.cells.front().empty();
-  return lacks_time || (is_padded && key_ == 0) ? Role::kRemark : Role::kData;
+  if (lacks_time || (is_padded && key_ == 0)) return Role::kRemark;
+  return is_padded && row.cells.front().find(' ') != std::string::npos ? Role::kMisfit : Role::kData;
 }
 
 bool TableBody::continues_keys(const Row& row) const {
@@ -115,7 +117,11 @@ bool TableBody::begins_next_table(const Row& row) const {
   const auto heads_row = [&](const HeldRow& held) {
     return held.role == Role::kHeader && std::abs(std::ssize(held.row.cells) - std::ssize(row.cells)) <= 1;
   };
-  if (std::ranges::none_of(held_, heads_row)) return held_.size() >= kMostHeldRows;
+  // Under a title, 2001 does not follow 201012.
+  const bool changes_time = held_.front().role == Role::kRemark && key_ < row.cells.size() && has_key(row) &&
+                            first_key_.size() == last_key_.size() && row.cells[key_].size() + 2 <= last_key_.size() &&
+                            packed_date(parse_number(last_key_, '.').value_or(0));
+  if (std::ranges::none_of(held_, heads_row)) return changes_time || held_.size() >= kMostHeldRows;
   const bool same_header = std::ranges::any_of(held_, [&](const HeldRow& held) {
     const std::vector<std::string_view> cells = held.row.views();
     return repeats_header({.cells = cells});

@@ -2,11 +2,11 @@
 
 #include <fusde/gan/later_tables.hpp>
 #include <fusde/gan/simulate.hpp>
+#include <fusde/gan/table/arrow_table.hpp>
 #include <fusde/gan/table/header.hpp>
 #include <fusde/kernels/devices.hpp>
 
 #include "arrays.hpp"
-#include "arrow_table.hpp"
 #include "sampling.hpp"
 
 namespace fusde::python {

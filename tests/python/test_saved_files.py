@@ -127,6 +127,9 @@ LAYOUTS = {
     "pages": CLEAN.replace("2021-01-01", "\nPage 2\ndate,a,b\n2021-01-01"),
     "remark": CLEAN.replace("2021-01-01", "\nNew year, new sensor\n2021-01-01"),
     "units that look like gaps": CLEAN.replace("a,b\n", "a,b\n,-,-\n"),
+    "aligned under a sentence": lines("Made from the first draft of the survey of rivers\n                  a    b", lambda day, a, b: f"{day} {a:8} {b:4}"),
+    "note under names": lines("site,a,b", lambda day, a, b: f"Rome,{a},{b}") + "Data are provisional,,\n",
+    "second table without a header": CLEAN.replace("-12-", "12").replace("-01-", "01") + "\nYearly\n2020,1,2\n",
     "one ticker": lines("Price,a,b\nTicker,X,X\nDate,,", lambda day, a, b: f"{day},{a},{b}"),
 }
 
@@ -163,6 +166,15 @@ def test_a_wide_table_has_a_series_in_each_row(inspect, name):
         assert (found["paths"], found["points"], found["rows"]) == (2, 30, 60)
         assert (found["channels"][0]["first"], found["channels"][0]["last"]) == (A[0], B[-1])
     assert inspect(text, "--time none --window 2")["rows"] == 3
+    assert_holds(inspect(text, "--channels South,North --window 5"), South=B, North=A)
+
+
+def test_a_row_for_each_day_under_times_of_day(inspect, refusal):
+    header = "date," + ",".join(f"{hour:02}:30" for hour in range(24))
+    text = lines(header, lambda day, a, b: f"{day}," + ",".join(map(str, A[:24])))
+    found = inspect(text, "")
+    assert (found["paths"], found["points"], found["channels"][0]["last"]) == (30, 24, A[23])
+    assert "one row for each of load" in refusal(text, "--channels load")
 
 
 MOMENTS = [datetime(2020, 12, 31, 9) + timedelta(minutes=90 * n) for n in range(30)]
@@ -212,6 +224,11 @@ def test_months_written_as_numbers(inspect, header):
     found = inspect(text, "--window 5 --clock time")
     assert_holds(found, a=A)
     assert found["paths"] == 6
+
+
+def test_a_lower_level_may_be_years(inspect):
+    found = inspect(lines(",Low,Low,Top\n,2019,2020,2019", lambda day, a, b: f"{day},{a},{b},{b}"))
+    assert_holds(found, Low_2019=A, Low_2020=B, Top_2019=B)
 
 
 def test_a_column_named_as_an_id_is_one_if_the_times_start_again(inspect):

@@ -16,6 +16,8 @@ constexpr Index kVotingCells = 1000;
 // So few different texts among more different numbers mark gaps, however often they occur.
 constexpr std::size_t kMostMarkers = 2;
 constexpr std::size_t kFewestMeasurements = 8;
+// More different words after a column's numbers are not units, but streets or the like.
+constexpr std::size_t kMostUnits = 4;
 
 // Such as 12A, or 3M.
 bool looks_like_code(std::string_view cell) {
@@ -36,12 +38,17 @@ class KindVote {
     if (kind == CellKind::kText && is_qualified_number(cell)) kind = CellKind::kNumber;
     if (kind != CellKind::kGap) ++votes_of(kind);
     if (kind == CellKind::kText) texts_.insert(cell);
-    if (kind == CellKind::kNumber) numbers_.insert(cell);
+    if (kind != CellKind::kNumber) return;
+    numbers_.insert(cell);
+    if (const std::optional<Amount> amount = split_amount(cell);
+        amount && amount->spaced && amount->power_of_ten() == 0)
+      words_.insert(amount->suffix);
   }
 
   CellKind verdict() {
     const auto codes = std::ranges::count_if(texts_, looks_like_code);
     if (codes > 0 && std::ranges::all_of(numbers_, looks_like_code)) return CellKind::kText;  // 3M, 6M and 10Y
+    if (words_.size() > kMostUnits) return CellKind::kText;
     if (texts_.size() <= kMostMarkers && numbers_.size() >= kFewestMeasurements) votes_of(CellKind::kText) = 0;
     return static_cast<CellKind>(std::ranges::max_element(votes_) - votes_.begin());
   }
@@ -52,6 +59,7 @@ class KindVote {
   std::array<Index, 5> votes_{};
   std::set<std::string_view> texts_;
   std::set<std::string_view> numbers_;
+  std::set<std::string_view> words_;  // after numbers
 };
 
 }  // namespace

@@ -50,7 +50,7 @@ std::vector<std::size_t> columns_named_by_times(std::span<const std::string> nam
       if (time.size() < 4) continue;  // the name of a column that has none
       numbered.push_back(i);
       numbers.push_back(*number);
-    } else if (!is_number(time) && is_date(time)) {
+    } else if (!is_number(time) && (is_date(time) || parse_clock(time))) {
       dated.push_back(i);
     }
   }

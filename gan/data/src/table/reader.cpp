@@ -134,8 +134,7 @@ TableOptions TableReader::options_for(const Table& table) const {
 // A wide table has none of the names that its lengthened form will have, so they come from before or from the user.
 TableOptions TableReader::options_if_wide(const Table& table) const {
   TableOptions options = options_for(table);
-  if (precedent_ && options.channels.empty() && precedent_->channels.size() == 1)
-    options.channels = precedent_->channels;
+  if (precedent_ && options.channels.empty()) options.channels = precedent_->channels;
   return options;
 }
 
@@ -164,13 +163,9 @@ std::vector<std::string> TableReader::known_categories(const std::string& channe
 }
 
 std::vector<ColumnNeed> TableReader::needs(const Table& outline) const {
+  if (const std::vector<std::size_t> wide = wide_columns(outline, options_if_wide(outline)); !wide.empty())
+    return wide_needs(outline, wide, options_if_wide(outline));
   std::vector<ColumnNeed> needs(outline.columns.size(), ColumnNeed::kNothing);
-  if (const std::vector<std::size_t> wide = wide_columns(outline, options_if_wide(outline)); !wide.empty()) {
-    for (const std::size_t column : wide) needs[column] = ColumnNeed::kValues;
-    for (const std::size_t column : columns_beside_times(outline, options_for(outline)))
-      needs[column] = ColumnNeed::kText;
-    return needs;
-  }
   const TableOptions options = options_for(outline);
   const Roles roles(outline, options);
   // Any column may turn out to be a channel, whatever its first cells hold.
@@ -194,7 +189,7 @@ void TableReader::add(Table table) {
             "' must have a value for each row");
   table.gap_texts = gap_texts();
   if (const std::vector<std::size_t> wide = wide_columns(table, options_if_wide(table)); !wide.empty())
-    table = lengthened(table, wide, options_if_wide(table), records_.notes);
+    table = lengthened(table, wide, options_if_wide(table), given_.channels.empty(), records_.notes);
   require(table.rows > 0, "the table has no values");
   table.classify();
   const bool is_first = records_.channels.empty();

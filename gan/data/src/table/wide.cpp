@@ -19,30 +19,11 @@ Column header_times(const Table& table, const std::vector<std::size_t>& wide, Da
   header.rows = std::ssize(wide);
   header.classify();
   const CellKind kind = header.columns[0].kind;
+  if (kind == CellKind::kTimeOfDay) return {.name = "time", .kind = kind, .values = header.times_of_day(0)};
   return {.name = "time", .kind = kind, .values = kind == CellKind::kDate ? header.dates(0, order) : header.numbers(0)};
 } catch (const TableError&) {
   throw TableError(message(table.source, ": the dates across the top do not show whether the day or the month comes ",
                            "first; give --date-order day-first or month-first"));
-}
-
-}  // namespace
-
-std::string_view time_in_name(std::string_view name) {
-  if (name.size() > 1 && name.front() == 'X' && is_digit(name[1])) name.remove_prefix(1);
-  return trimmed(name.substr(0, name.find(" [YR")));
-}
-
-std::vector<std::size_t> wide_columns(const Table& table, const TableOptions& options) {
-  std::vector<std::string> names;
-  for (const Column& column : table.columns) names.push_back(column.name);
-  const std::vector<std::size_t> wide = columns_named_by_times(names);
-  // Futures have a column for each expiry, and a date in each row.
-  const bool has_time = std::ranges::any_of(table.columns, names_row_times);
-  const auto any_is_column = [&](const std::vector<std::string>& given) {
-    return std::ranges::any_of(given, [&](const std::string& name) { return name == "none" || table.find(name); });
-  };
-  if (wide.empty() || has_time || any_is_column(options.time) || any_is_column(options.channels)) return {};
-  return wide;
 }
 
 std::vector<std::size_t> columns_beside_times(const Table& table, const TableOptions& options) {
@@ -57,14 +38,71 @@ std::vector<std::size_t> columns_beside_times(const Table& table, const TableOpt
   return columns;
 }
 
+// The row of each channel, if the first column has each name just once.
+std::vector<Index> rows_named(const Table& table, const std::vector<std::string>& channels) {
+  std::vector<Index> rows;
+  for (const std::string& name : channels) {
+    const std::size_t before = rows.size();
+    table.for_each_text(0, [&](Index row, std::string_view cell) {
+      if (same_name(cell, name)) rows.push_back(row);
+    });
+    if (rows.size() != before + 1) return {};
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::string_view time_in_name(std::string_view name) {
+  if (name.size() > 1 && name.front() == 'X' && is_digit(name[1])) name.remove_prefix(1);
+  return trimmed(name.substr(0, name.find(" [YR")));
+}
+
+std::vector<std::size_t> wide_columns(const Table& table, const TableOptions& options) {
+  std::vector<std::string> names;
+  for (const Column& column : table.columns) names.push_back(column.name);
+  const std::vector<std::size_t> wide = columns_named_by_times(names);
+  if (wide.empty()) return {};
+  // Futures have a column for each expiry, and a date in each row. Under times of day, each date is a path.
+  const bool has_time =
+      std::ranges::any_of(table.columns, names_row_times) && kind_of(names[wide.front()]) != CellKind::kTimeOfDay;
+  const auto any_is_column = [&](const std::vector<std::string>& given) {
+    return std::ranges::any_of(given, [&](const std::string& name) { return name == "none" || table.find(name); });
+  };
+  if (has_time || any_is_column(options.time) || any_is_column(options.channels)) return {};
+  return wide;
+}
+
+std::vector<ColumnNeed> wide_needs(const Table& table, const std::vector<std::size_t>& wide,
+                                   const TableOptions& options) {
+  std::vector<ColumnNeed> needs(table.columns.size(), ColumnNeed::kNothing);
+  if (!options.channels.empty()) needs.front() = ColumnNeed::kText;
+  for (const std::size_t column : wide) needs[column] = ColumnNeed::kValues;
+  for (const std::size_t column : columns_beside_times(table, options)) needs[column] = ColumnNeed::kText;
+  return needs;
+}
+
 Table lengthened(const Table& table, const std::vector<std::size_t>& wide, const TableOptions& options,
-                 std::vector<std::string>& notes) {
-  require(options.channels.size() <= 1, "the table has its times across the top, so it has one channel");
+                 bool may_name_channel, std::vector<std::string>& notes) {
   const Column times = header_times(table, wide, options.date_order);
   std::vector<std::vector<double>> cells;
   for (const std::size_t column : wide) cells.push_back(table.numbers(column));
 
   Table result{.source = table.source, .decimals = table.decimals, .gap_texts = table.gap_texts};
+  if (const std::vector<Index> rows = rows_named(table, options.channels); !rows.empty()) {
+    result.rows = std::ssize(wide);
+    result.columns.push_back(times);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      Column& channel = result.columns.emplace_back(Column{options.channels[i], CellKind::kNumber});
+      for (const std::vector<double>& values : cells) channel.values.push_back(values[rows[i]]);
+    }
+    notes.push_back(message(table.source, " is wide: the channels are rows, and the times are across the top"));
+    return result;
+  }
+  require(options.channels.empty() ||
+              (options.channels.size() == 1 && (may_name_channel || options.channels[0] == "value")),
+          "the times are across the top, and the first column does not have one row for each of ",
+          join(options.channels));
   Column paths{"path"};
   Column time{times.name, times.kind};
   Column channel{options.channels.empty() ? "value" : options.channels.front(), CellKind::kNumber};
@@ -94,7 +132,7 @@ Table lengthened(const Table& table, const std::vector<std::size_t>& wide, const
 
   notes.push_back(message(table.source, " is wide: each row is a series, with times from ",
                           table.columns[wide.front()].name, " to ", table.columns[wide.back()].name,
-                          " across the top; --time none reads the columns as channels"));
+                          " across the top; --channels can name rows, and --time none reads the columns as channels"));
   std::vector<std::size_t> unused;
   for (std::size_t i = 0; i < table.columns.size(); ++i) {
     if (!std::ranges::binary_search(wide, i) && std::ranges::count(beside, i) == 0) unused.push_back(i);

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include <fusde/gan/table/table.hpp>
+#include <fusde/gan/table/reader.hpp>
 
 namespace fusde {
 
@@ -16,11 +16,13 @@ std::string_view time_in_name(std::string_view name);
 std::vector<std::size_t> wide_columns(const Table& table, const TableOptions& options);
 
 /// The same data with a row for each cell of `wide`. The columns are path (unless the options name an id), time, the
-/// channel, and those that the options name.
+/// channel, and those that the options name. But if the options' channels name rows, those become the columns.
+/// Otherwise the one channel is "value", or with `may_name_channel`, whatever the options call it.
 Table lengthened(const Table& table, const std::vector<std::size_t>& wide, const TableOptions& options,
-                 std::vector<std::string>& notes);
+                 bool may_name_channel, std::vector<std::string>& notes);
 
-/// The columns other than times that `lengthened` reads, as text.
-std::vector<std::size_t> columns_beside_times(const Table& table, const TableOptions& options);
+/// What `lengthened` reads of each column.
+std::vector<ColumnNeed> wide_needs(const Table& table, const std::vector<std::size_t>& wide,
+                                   const TableOptions& options);
 
 }  // namespace fusde

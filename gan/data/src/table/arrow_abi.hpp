@@ -4,8 +4,6 @@
 
 #include <cstdint>
 
-namespace fusde::python {
-
 struct ArrowSchema {
   const char* format;
   const char* name;
@@ -38,5 +36,3 @@ struct ArrowArrayStream {
   void (*release)(ArrowArrayStream*);
   void* private_data;
 };
-
-}  // namespace fusde::python

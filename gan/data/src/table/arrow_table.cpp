@@ -1,4 +1,4 @@
-#include "arrow_table.hpp"
+#include <fusde/gan/table/arrow_table.hpp>
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 
 #include "arrow_cells.hpp"
 
-namespace fusde::python {
+namespace fusde {
 namespace {
 
 template <class Structure>
@@ -72,4 +72,4 @@ Table read_arrow_table(ArrowArrayStream& stream, const TableReader& reader) {
   }
 }
 
-}  // namespace fusde::python
+}  // namespace fusde

@@ -8,7 +8,7 @@
 
 #include "arrow_abi.hpp"
 
-namespace fusde::python {
+namespace fusde {
 
 class ArrowType {
  public:
@@ -33,4 +33,4 @@ class ArrowType {
   int decimal_bytes_ = 16;
 };
 
-}  // namespace fusde::python
+}  // namespace fusde

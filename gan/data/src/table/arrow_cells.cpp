@@ -7,7 +7,7 @@
 #include <fusde/core/error.hpp>
 #include <fusde/core/names.hpp>
 
-namespace fusde::python {
+namespace fusde {
 namespace {
 
 // Buffers need not be aligned.
@@ -152,4 +152,4 @@ void ArrowType::write_text(const ArrowArray& array, Index row, std::string& to) 
   }
 }
 
-}  // namespace fusde::python
+}  // namespace fusde
