@@ -5,18 +5,28 @@
 #include <fusde/core/npy.hpp>
 #include <fusde/gan/table/text.hpp>
 
+#include "table/arrow_files.hpp"
 #include "table/csv_table.hpp"
 
 namespace fusde::cli {
+namespace {
+
+void add_file(const std::filesystem::path& file, const DataOptions& options, TableReader& reader) {
+  const std::string extension = lowercase(file.extension().string());
+  if (extension == ".npy") return reader.add(read_npy(file));
+#ifdef FUSDE_HAS_PARQUET
+  if (extension == ".parquet" || extension == ".pq") return add_parquet_table(file, reader);
+  if (extension == ".arrow" || extension == ".feather" || extension == ".ipc") return add_arrow_table(file, reader);
+#endif
+  add_csv_table(file, options.separator, options.decimal, reader);
+}
+
+}  // namespace
 
 void add_files(const DataOptions& options, TableReader& reader) {
   for (const std::filesystem::path& file : options.files) {
     try {
-      if (lowercase(file.extension().string()) == ".npy") {
-        reader.add(read_npy(file));
-      } else {
-        add_csv_table(file, options.separator, options.decimal, reader);
-      }
+      add_file(file, options, reader);
     } catch (const TableError& error) {
       throw FileError(error.what());
     } catch (const std::invalid_argument& error) {

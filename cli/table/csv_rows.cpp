@@ -30,7 +30,8 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
     const char* remedy;
   };
   constexpr const char* kArrowRemedy =
-      "save it as CSV, or in Python load it with Polars or pyarrow and give that to fusde.train";
+      "save it as CSV, load it in Python with Polars or pyarrow, or give it as a .parquet or .arrow file to a build "
+      "with -DFUSDE_PARQUET=ON";
   constexpr const char* kArrayRemedy = "save its array as .npy or CSV";
   constexpr std::array<Format, 7> kFormats{
       {{"PAR1\x15", "a Parquet file", kArrowRemedy},
@@ -41,8 +42,8 @@ void refuse_other_formats(const std::string& name, std::string_view start) {
        {"MATLAB 5.0 MAT", "a MATLAB file", kArrayRemedy},
        {"\x89HDF", "an HDF5 file", kArrayRemedy}}};
   for (const Format& format : kFormats) {
-    require<FileError>(!start.starts_with(format.signature), name, ": this is ", format.name,
-                       ", which the command does not read; ", format.remedy);
+    require<FileError>(!start.starts_with(format.signature), name, ": this is ", format.name, ", not a table of text; ",
+                       format.remedy);
   }
 }
 

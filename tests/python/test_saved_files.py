@@ -127,7 +127,10 @@ LAYOUTS = {
     "pages": CLEAN.replace("2021-01-01", "\nPage 2\ndate,a,b\n2021-01-01"),
     "remark": CLEAN.replace("2021-01-01", "\nNew year, new sensor\n2021-01-01"),
     "units that look like gaps": CLEAN.replace("a,b\n", "a,b\n,-,-\n"),
-    "aligned under a sentence": lines("Made from the first draft of the survey of rivers\n                  a    b", lambda day, a, b: f"{day} {a:8} {b:4}"),
+    "aligned under a sentence": lines(
+        "Made from the first draft of the survey of rivers\n                  a    b",
+        lambda day, a, b: f"{day} {a:8} {b:4}",
+    ),
     "note under names": lines("site,a,b", lambda day, a, b: f"Rome,{a},{b}") + "Data are provisional,,\n",
     "second table without a header": CLEAN.replace("-12-", "12").replace("-01-", "01") + "\nYearly\n2020,1,2\n",
     "one ticker": lines("Price,a,b\nTicker,X,X\nDate,,", lambda day, a, b: f"{day},{a},{b}"),

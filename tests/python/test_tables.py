@@ -117,6 +117,23 @@ def test_arrow_columns_hold_what_pandas_columns_do():
     assert fusde.prepare(frame.convert_dtypes(dtype_backend="pyarrow"), window=12).channels == ["x"]
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_parquet_and_arrow_files_read_as_csv_does(command, tmp_path, suffix):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame(
+        {"date": HOURS, "site": pd.Categorical(np.where(STEPS % 2, "a", "b")), "x": X, "n": [f"${y}" for y in Y]}
+    )[::-1]
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    getattr(frame.reset_index(drop=True), f"to_{suffix}")(tmp_path / f"table.{suffix}")
+    options = "--label site --window 12 --json"
+    try:
+        found = command(f"inspect table.{suffix} {options}")
+    except subprocess.CalledProcessError as failure:
+        assert "-DFUSDE_PARQUET=ON" in failure.stderr
+        pytest.skip("the command was built without FUSDE_PARQUET")
+    assert found == command(f"inspect table.csv {options}")
+
+
 def test_polars_needs_neither_pandas_nor_pyarrow():
     pytest.importorskip("polars")
     program = """

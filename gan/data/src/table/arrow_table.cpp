@@ -10,6 +10,9 @@
 namespace fusde {
 namespace {
 
+// 16 GiB as numbers. A small compressed file can hold far more.
+constexpr Index kMaxArrowCells = Index{1} << 31;
+
 template <class Structure>
 struct Released : Structure {
   Released() : Structure{} {}
@@ -59,10 +62,13 @@ Table read_arrow_table(ArrowArrayStream& stream, const TableReader& reader) {
         {name.empty() || is_index ? std::to_string(i + 1) : name, types.emplace_back(field).kind(), is_index});
   }
   const std::vector<ColumnNeed> needs = reader.needs(table);
+  const Index width = std::max<Index>(1, std::ssize(needs) - std::ranges::count(needs, ColumnNeed::kNothing));
   while (true) {
     Released<ArrowArray> batch;
     check_stream(stream, stream.get_next(&stream, &batch));
     if (batch.release == nullptr) return table;
+    require(batch.length <= kMaxArrowCells / width - table.rows,
+            "the table has more than 2^31 cells to read, which is the limit");
     for (std::size_t i = 0; i < types.size(); ++i) {
       if (needs[i] == ColumnNeed::kNothing || types[i].kind() == CellKind::kText) continue;
       append_cells(table.columns[i], types[i], needs[i] == ColumnNeed::kText || types[i].kind() == CellKind::kGap,
