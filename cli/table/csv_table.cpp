@@ -14,11 +14,12 @@ namespace fusde::cli {
 namespace {
 
 // A little too many is better than too few, since memory that is never written costs nothing.
-Index expected_rows(const std::filesystem::path& file, std::string_view opening) {
+Index expected_rows(const std::filesystem::path& file, std::string_view opening, Index columns) {
   std::error_code unknown_size;
   const auto bytes = static_cast<Index>(std::filesystem::file_size(file, unknown_size));
-  if (unknown_size || opening.empty()) return 0;
-  return std::min(bytes, kMaxTextBytes) * std::ranges::count(opening, '\n') / std::ssize(opening) * 21 / 20;
+  if (unknown_size) return 0;
+  const Index row_bytes = std::max(columns, std::ssize(opening) / (1 + std::ranges::count(opening, '\n')));
+  return std::min(bytes, kMaxTextBytes) / row_bytes * 21 / 20;
 }
 
 // Appends rows to the columns that are needed.
@@ -67,7 +68,7 @@ void add_csv_table(const std::filesystem::path& file, std::optional<char> separa
   Table table{.source = file.string(),
               .decimals = {decimal, layout.decimals.verdict(), layout.splitting.separator == ';'},
               .gap_texts = reader.gap_texts(),
-              .expected_rows = expected_rows(file, opening)};
+              .expected_rows = expected_rows(file, opening, std::ssize(layout.names))};
   table.lines.reserve(table.expected_rows);
   for (std::size_t i = 0; i < layout.names.size(); ++i)
     table.columns.push_back({layout.names[i], layout.kinds[i], i == 0 && layout.has_row_names});

@@ -25,6 +25,11 @@ bool has_sentence(const StoredRow& row) {
   return std::ranges::any_of(row.cells, [](const std::string& cell) { return std::ranges::count(cell, ' ') > 3; });
 }
 
+bool has_suffix(std::string_view cell) {
+  const std::optional<Amount> amount = split_amount(cell);
+  return amount && !amount->suffix.empty();
+}
+
 bool repeats_a_name(const StoredRow& row) {
   return std::set<std::string_view>(row.cells.begin(), row.cells.end()).size() < row.cells.size();
 }
@@ -35,11 +40,14 @@ class HeaderFinder {
       : rows_(rows),
         aligned_(splitting.aligned),
         by_words_(aligned_ && splitting.extents.empty()),
-        kinds_(width, CellKind::kGap) {
+        kinds_(width, CellKind::kGap),
+        has_suffixes_(width) {
     for (std::size_t column = 0; column < width; ++column) {
       std::array<Index, 5> votes{};
       for (std::size_t row = rows.size() < 40 ? rows.size() / 2 : rows.size() / 4; row < rows.size(); ++row) {
-        if (rows[row].cells.size() >= width) ++votes.at(static_cast<std::size_t>(kind_of(rows[row].cells[column])));
+        if (rows[row].cells.size() < width) continue;
+        ++votes.at(static_cast<std::size_t>(kind_of(rows[row].cells[column])));
+        if (has_suffix(rows[row].cells[column])) has_suffixes_[column] = true;
       }
       votes[0] = 0;
       // Text may mark the gaps of a column of numbers, however many they are.
@@ -73,7 +81,8 @@ class HeaderFinder {
       for (const std::string& cell : row->cells) names.insert(lowercase(cell));
       names.erase("");
       const std::pair merit{count_wanted(*row, wanted), names.size()};
-      const bool has_names = merit.first > 0 || counts_columns(*row) || lists_times(*row) || values_in(*row) == 0;
+      const bool has_names = merit.first > 0 || counts_columns(*row) || lists_times(*row) || values_in(*row) == 0 ||
+                             (best == nullptr && names_the_dates(*row));
       // With one column, or words for cells, a title looks like a header, and the header is the later of the two.
       const bool follows_title = used_width() == 1 || (by_words_ && !gives_units(*row));
       // So it is where a blank line sets the title apart.
@@ -91,6 +100,13 @@ class HeaderFinder {
 
  private:
   bool is_short(const StoredRow& row) const { return row.cells.size() < used_width(); }
+
+  // The other names may then be numbers, such as depths or tenors.
+  bool names_the_dates(const StoredRow& row) const {
+    return kinds_.front() == CellKind::kDate && row.cells.size() == kinds_.size() && &row != &rows_.back() &&
+           is_data(*(&row + 1)) && kind_of(row.cells.front()) == CellKind::kText &&
+           std::ranges::none_of(row.cells.front(), is_digit);
+  }
 
   static bool gives_units(const StoredRow& row) {
     return std::ranges::any_of(row.cells, [](const std::string& cell) {
@@ -128,7 +144,10 @@ class HeaderFinder {
   std::size_t count(const StoredRow& row, const Predicate& matches) const {
     std::size_t total = 0;
     for (std::size_t i = 0; i < std::min(row.cells.size(), kinds_.size()); ++i) {
-      if (is_value(kinds_[i]) && matches(kind_of(row.cells[i]))) ++total;
+      if (!is_value(kinds_[i])) continue;
+      // Above plain numbers, 3 Mo and 90% are names.
+      const bool is_name = !has_suffixes_[i] && kinds_[i] == CellKind::kNumber && has_suffix(row.cells[i]);
+      if (matches(is_name ? CellKind::kText : kind_of(row.cells[i]))) ++total;
     }
     return total;
   }
@@ -149,6 +168,7 @@ class HeaderFinder {
   bool aligned_;
   bool by_words_;
   std::vector<CellKind> kinds_;
+  std::vector<bool> has_suffixes_;
 };
 
 // One column of 1,5 under its name would otherwise pass for two columns under a title.

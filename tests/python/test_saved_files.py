@@ -229,6 +229,21 @@ def test_months_written_as_numbers(inspect, header):
     assert found["paths"] == 6
 
 
+@pytest.mark.parametrize("names", [("3 Mo", "1 Yr"), ("10%", "90%"), ("3M", "10Y"), ("0.5", "2")])
+def test_names_may_look_like_amounts(inspect, names):
+    assert_holds(inspect(CLEAN.replace("a,b", ",".join(names))), **dict(zip(names, (A, B), strict=True)))
+
+
+def test_a_heart_rate_is_no_hour(inspect):
+    rates = [60 + n * 7 % 50 for n in range(30)]
+    text = lines("year,month,day,HR", lambda day, rate: f"{day:%Y,%m,%d},{rate}", zip(DAYS, rates, strict=True))
+    assert_holds(inspect(text), HR=rates)
+
+
+def test_years_as_row_names_are_the_time(inspect):
+    assert_holds(inspect(lines(",a", lambda n, a: f"{1960 + n},{a}", list(enumerate(A))[::-1])), a=A)
+
+
 def test_a_lower_level_may_be_years(inspect):
     found = inspect(lines(",Low,Low,Top\n,2019,2020,2019", lambda day, a, b: f"{day},{a},{b},{b}"))
     assert_holds(found, Low_2019=A, Low_2020=B, Top_2019=B)

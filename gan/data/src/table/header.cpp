@@ -18,7 +18,6 @@ std::size_t distinct_count(const std::vector<std::string>& names) {
 
 // Whole numbers are times only if they are years, months or days that run one way.
 bool are_calendar_numbers(const std::vector<double>& numbers) {
-  const auto is_year = [](double number) { return number >= 1700 && number <= 2200 && calendar_seconds(number, 1, 1); };
   const auto is_packed = [](double number) { return packed_date(number).has_value(); };
   const bool one_way = std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end() ||
                        std::ranges::adjacent_find(numbers, std::less_equal()) == numbers.end();

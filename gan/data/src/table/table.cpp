@@ -20,6 +20,7 @@ namespace {
 
 // A column's first cells stay text until there are enough to show what it holds.
 constexpr Index kRowsBeforeParsing = 512;
+constexpr Index kLongestUsualCell = 40;
 
 // Such as -12.345, or else kInText. Up to 15 digits and their power of ten are exact, so their quotient is correctly
 // rounded, in under half the time of from_chars.
@@ -94,7 +95,7 @@ void Table::append(std::size_t column, std::string_view cell, bool as_text) {
     held.values.resize(rows, Column::kInText);
   }
   if (rows == kRowsBeforeParsing && held.values.empty())
-    reserve_large(held.text, held.text.size() * expected_rows / rows);
+    reserve_large(held.text, std::min(std::ssize(held.text) / rows + 1, kLongestUsualCell) * expected_rows);
   if (!held.values.empty()) {
     held.values.push_back(plain_value(*this, cell, held.decimal));
     if (held.values.back() != Column::kInText) return;

@@ -67,14 +67,28 @@ bool may_hold_packed_dates(const Table& table, std::size_t column) {
                                             [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
-// Hours in seconds. Past 25, the longest day, they may be written as 1830 or 183000.
-std::vector<double> hour_seconds(std::vector<double> hours, bool beside_date) {
-  const double latest = std::ranges::max(hours);
+// What makes numbers such as 1830 or 183000 the latter, if they are all clocks.
+std::optional<double> packed_clock_scale(const std::vector<double>& numbers) {
+  const double latest = std::ranges::max(numbers);
   const double scale = latest > 2400 ? 1 : 100;
-  const bool packed = beside_date && latest > 25 &&
-                      std::ranges::all_of(hours, [&](double hour) { return packed_clock(hour * scale).has_value(); });
-  for (double& hour : hours) hour = packed ? packed_clock(hour * scale).value_or(0) : 3600 * hour;
+  const auto is_clock = [&](double number) { return packed_clock(number * scale).has_value(); };
+  return latest >= 100 && std::ranges::all_of(numbers, is_clock) ? std::optional(scale) : std::nullopt;
+}
+
+std::vector<double> hour_seconds(std::vector<double> hours, bool beside_date) {
+  const std::optional<double> scale = beside_date ? packed_clock_scale(hours) : std::nullopt;
+  for (double& hour : hours) hour = scale ? packed_clock(hour * *scale).value_or(0) : 3600 * hour;
   return hours;
+}
+
+// HR is also a heart rate, and Mn a metal. The longest day has 25 hours.
+bool could_be_part(const std::vector<double>& numbers, Part part) {
+  constexpr std::array<double, kNoPart> kHighest{9999, 12, 31, 25, 59, 61, 367};
+  const bool is_whole = part == kYear || part == kMonth || part == kDay || part == kMinute;
+  const auto fits = [&](double number) {
+    return number >= 0 && number <= kHighest.at(part) && (!is_whole || number == std::floor(number));
+  };
+  return !numbers.empty() && (std::ranges::all_of(numbers, fits) || (part == kHour && packed_clock_scale(numbers)));
 }
 
 struct Directions {
@@ -150,8 +164,7 @@ class TimeFinder {
       if (const std::optional<std::size_t> column = named(CellKind::kNumber, name)) return read({*column});
     }
     for (const std::size_t column : by_name(CellKind::kNumber, false)) {
-      const std::vector<double> values = table_.numbers(column);
-      if (!numbers_rows(column, values) && behaves_as_time(values, series_)) return read({column});
+      if (!numbers_rows(column) && behaves_as_time(table_.numbers(column), series_)) return read({column});
     }
     if (!dates.empty()) return read(with_clock(dates.front()));
     for (const std::size_t clock : by_name(CellKind::kTimeOfDay, true)) {
@@ -191,20 +204,37 @@ class TimeFinder {
     return found;
   }
 
-  // Row names that are whole numbers only record an order that the rows once had.
-  bool numbers_rows(std::size_t column, const std::vector<double>& values) const {
-    return table_.is_unnamed(column) &&
-           std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+  // Empty if a cell is not one. That is no error, since the column may have no role.
+  std::vector<double> numbers_if_all(std::size_t column) const try {
+    return table_.numbers(column);
+  } catch (const TableError&) {
+    return {};
+  }
+
+  // Row names that are whole numbers, other than years or seconds since 1970, only record an order that the rows once
+  // had.
+  bool numbers_rows(std::size_t column) const {
+    if (!table_.is_unnamed(column)) return false;
+    const std::vector<double> names = numbers_if_all(column);
+    const auto is_time = [](double name) { return is_year(name) || name >= 1e8; };
+    return names.empty() || (std::ranges::all_of(names, [](double name) { return name == std::floor(name); }) &&
+                             !std::ranges::all_of(names, is_time));
   }
 
   bool holds_packed_dates(std::size_t column) const {
-    if (!is_free(column, CellKind::kNumber) || !may_hold_packed_dates(table_, column) || table_.rows < 4) return false;
-    return std::ranges::all_of(table_.numbers(column), [](double number) { return packed_date(number).has_value(); });
+    if (!is_free(column, CellKind::kNumber) || !may_hold_packed_dates(table_, column)) return false;
+    const std::vector<double> numbers = numbers_if_all(column);
+    return numbers.size() >= 4 &&
+           std::ranges::all_of(numbers, [](double number) { return packed_date(number).has_value(); });
   }
 
+  // Under a part's full name, a bad cell is refused by its line.
   std::optional<std::size_t> part(Part wanted) const {
+    const std::string_view full_name =
+        std::ranges::find(kPartNames, wanted, &std::pair<std::string_view, Part>::second)->first;
     for (std::size_t i = 0; i < claimed_.size(); ++i) {
-      if (is_free(i, CellKind::kNumber) && part_named_by(table_.columns[i]) == wanted) return i;
+      if (!is_free(i, CellKind::kNumber) || part_named_by(table_.columns[i]) != wanted) continue;
+      if (same_name(table_.columns[i].name, full_name) || could_be_part(numbers_if_all(i), wanted)) return i;
     }
     return std::nullopt;
   }
@@ -238,7 +268,9 @@ class TimeFinder {
     if (const std::optional<std::size_t> time = named(CellKind::kNumber, "time");
         columns.size() == 1 && time && time != date)
       columns.push_back(*time);
-    return columns.size() > 1 && rows_share_days(date) ? columns : Columns{date};
+    return columns.size() > 1 && could_be_part(numbers_if_all(columns[1]), kHour) && rows_share_days(date)
+               ? columns
+               : Columns{date};
   }
 
   bool rows_share_days(std::size_t date) const try {

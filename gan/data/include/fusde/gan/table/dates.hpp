@@ -14,7 +14,10 @@ inline constexpr double kDaySeconds = 86400;
 /// Seconds since 1970, if the date exists.
 std::optional<double> calendar_seconds(double year, double month, double day);
 
-/// The same for a day of the year, from 1.
+/// Of those that a table of measurements is likely to have.
+inline bool is_year(double number) { return number >= 1700 && number <= 2200 && calendar_seconds(number, 1, 1); }
+
+/// Seconds since 1970 at a day of the year, from 1.
 std::optional<double> ordinal_seconds(double year, double day);
 
 /// A number such as 183000, as seconds after midnight.
