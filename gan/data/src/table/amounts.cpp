@@ -27,16 +27,18 @@ const Spellings kUnspacedUnits{"g",   "kg", "mg",  "lb", "lbs", "mm",  "cm",  "k
                                "V",   "mV", "mA",  "Hz", "Pa",  "kPa", "hPa", "bar", "psi", "mph",  "rpm", "bpm",
                                "ppm", "dB", "dBm", "bp", "bps", "x",   "KB",  "MB",  "GB",  "km/h", "m/s"};
 
-// Each returns what it took, which is empty if none matched.
+// Each returns what it took, which is empty if none matched. One byte rules out most spellings without a call.
 std::string_view take_front(std::string_view& text, Spellings spellings) {
-  const auto* found = std::ranges::find_if(spellings, [&](std::string_view one) { return text.starts_with(one); });
+  const auto* found = std::ranges::find_if(
+      spellings, [&](std::string_view one) { return text.starts_with(one.front()) && text.starts_with(one); });
   if (found == spellings.end()) return {};
   text.remove_prefix(found->size());
   return *found;
 }
 
 std::string_view take_back(std::string_view& text, Spellings spellings) {
-  const auto* found = std::ranges::find_if(spellings, [&](std::string_view one) { return text.ends_with(one); });
+  const auto* found = std::ranges::find_if(
+      spellings, [&](std::string_view one) { return text.ends_with(one.back()) && text.ends_with(one); });
   if (found == spellings.end()) return {};
   text.remove_suffix(found->size());
   return *found;
@@ -52,7 +54,7 @@ bool strip_spaces(std::string_view& text) {
 // Takes one sign or currency from either end, since they come in any order: -$5, $-5, ($5), $(5), 5- €.
 bool take_decoration(std::string_view& text, Amount& amount) {
   strip_spaces(text);
-  if (text.empty()) return false;
+  if (text.empty() || (is_digit(text.front()) && is_digit(text.back()))) return false;
   if (amount.currency.empty()) {
     if (!is_digit(text.front())) amount.currency = take_front(text, kCurrencies);
     if (amount.currency.empty() && !is_digit(text.back())) amount.currency = take_back(text, kCurrencies);
@@ -71,10 +73,12 @@ bool take_decoration(std::string_view& text, Amount& amount) {
 std::size_t number_length(std::string_view text) {
   std::size_t length = 0;
   for (std::string_view rest = text; !rest.empty();) {
-    if (is_digit(rest.front())) {
+    if (rest.front() == '.' || rest.front() == ',') {
+      rest.remove_prefix(1);
+    } else if (is_digit(rest.front())) {
       rest.remove_prefix(1);
       length = text.size() - rest.size();
-    } else if (take_front(rest, {".", ",", "'", "\u2019", "e-", "e+", "e", "E-", "E+", "E"}).empty() &&
+    } else if (take_front(rest, {"'", "\u2019", "e-", "e+", "e", "E-", "E+", "E"}).empty() &&
                take_front(rest, kSpaces).empty()) {
       break;
     }
@@ -84,7 +88,7 @@ std::size_t number_length(std::string_view text) {
 
 bool has_credible_suffix(const Amount& amount) {
   const std::string_view suffix = amount.suffix;
-  if (suffix.empty() || amount.power_of_ten() > 0) return true;
+  if (suffix.empty() || suffix == "%" || amount.power_of_ten() > 0) return true;
   const bool is_range = suffix.starts_with("\u2013");
   if (suffix.size() > kLongestUnit || suffix.find(' ') != std::string_view::npos || is_range) return false;
   if (!is_letter(suffix.front())) return suffix.front() == '%' || static_cast<unsigned char>(suffix.front()) > 127;
@@ -103,6 +107,7 @@ std::optional<double> Amount::value(char decimal, int power_of_ten) const {
 }
 
 int Amount::power_of_ten() const {
+  if (suffix.empty() || !is_letter(suffix.front())) return 0;
   constexpr std::array<std::pair<std::string_view, int>, 17> kMagnitudes{{{"k", 3},
                                                                           {"K", 3},
                                                                           {"thousand", 3},

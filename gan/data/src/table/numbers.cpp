@@ -19,7 +19,8 @@ std::optional<double> parse_plain(std::string_view text) {
 }
 
 bool take_any(std::string_view& text, std::initializer_list<std::string_view> prefixes) {
-  const auto* found = std::ranges::find_if(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
+  const auto* found = std::ranges::find_if(
+      prefixes, [&](std::string_view prefix) { return text.starts_with(prefix.front()) && text.starts_with(prefix); });
   if (found != prefixes.end()) text.remove_prefix(found->size());
   return found != prefixes.end();
 }

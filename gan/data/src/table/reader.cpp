@@ -78,7 +78,7 @@ bool is_evident_id(const Table& table, TableOptions options, std::size_t column)
   std::vector<double> times = times_of(table, options, Roles(table, options), series).values;
   if (times.empty() || !behaves_as_time(times, series)) return false;
   std::ranges::sort(times);
-  return 10 * std::ssize(std::ranges::unique(times)) > table.rows;
+  return 10 * (times.end() - std::unique(times.begin(), times.end())) > table.rows;
 } catch (const TableError&) {
   return false;  // such as an id that some rows lack
 }

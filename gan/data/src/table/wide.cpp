@@ -61,7 +61,7 @@ std::string_view time_in_name(std::string_view name) {
 std::vector<std::size_t> wide_columns(const Table& table, const TableOptions& options) {
   std::vector<std::string> names;
   for (const Column& column : table.columns) names.push_back(column.name);
-  const std::vector<std::size_t> wide = columns_named_by_times(names);
+  std::vector<std::size_t> wide = columns_named_by_times(names);
   if (wide.empty()) return {};
   // Futures have a column for each expiry, and a date in each row. Under times of day, each date is a path.
   const bool has_time =
