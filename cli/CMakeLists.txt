@@ -10,7 +10,7 @@ target_link_libraries(fusde_cli PUBLIC fusde::gan PRIVATE CLI11::CLI11 nlohmann_
   fusde_libcsv)
 if(FUSDE_PARQUET)
   find_package(Parquet REQUIRED)
-  target_sources(fusde_cli PRIVATE table/arrow_files.cpp)
+  target_sources(fusde_cli PRIVATE arrow_files.cpp)
   target_compile_definitions(fusde_cli PRIVATE FUSDE_HAS_PARQUET)
   target_link_libraries(fusde_cli PRIVATE Parquet::parquet_shared)
   # conda-forge's build needs the newer C++ runtime that lies beside it.

@@ -5,7 +5,7 @@
 #include <fusde/core/npy.hpp>
 #include <fusde/gan/table/text.hpp>
 
-#include "table/arrow_files.hpp"
+#include "arrow_files.hpp"
 #include "table/csv_table.hpp"
 
 namespace fusde::cli {

@@ -1,4 +1,4 @@
-#include "table/arrow_files.hpp"
+#include "arrow_files.hpp"
 
 #include <memory>
 #include <utility>
