@@ -42,7 +42,7 @@ template <class Visit>
 void keys(TableOptions& self, const Visit& visit) {
   FUSDE_KEY(channels), FUSDE_KEY(time), FUSDE_KEY(labels), FUSDE_KEY(id), FUSDE_KEY(conditions), FUSDE_KEY(window),
       FUSDE_KEY(stride), FUSDE_KEY(context), FUSDE_NAMED_KEY(clock, kRowClockNames), FUSDE_KEY(missing),
-      FUSDE_NAMED_KEY(date_order, kDateOrderNames), FUSDE_KEY(split_at);
+      FUSDE_NAMED_KEY(date_order, kDateOrderNames), FUSDE_KEY(split_at), FUSDE_KEY(gap_texts);
 }
 template <class Visit>
 void keys(Reading& self, const Visit& visit) {

@@ -10,6 +10,8 @@
 
 #include "../sentinels.hpp"
 #include "channel_columns.hpp"
+#include "large_buffers.hpp"
+#include "wide.hpp"
 
 namespace fusde {
 namespace {
@@ -56,11 +58,39 @@ struct Roles {
   }
 };
 
+RowTimes times_of(const Table& table, const TableOptions& options, const Roles& roles, const RowSeries& series) {
+  if (options.time.empty()) return evident_times(table, roles.claimed, series, options.date_order);
+  return roles.time.empty() ? RowTimes() : row_times(table, roles.time, series, options.date_order);
+}
+
+// The column that may tell series apart, if the options leave that open.
+std::optional<std::size_t> possible_id(const Table& table, const TableOptions& options) {
+  if (options.id || !options.labels.empty()) return std::nullopt;
+  const std::optional<std::size_t> column = column_named_as_id(table);
+  return column && !Roles(table, options).claimed[*column] ? column : std::nullopt;
+}
+
+// It is the id if the time runs on within each of its values, and starts again with the next.
+bool is_evident_id(const Table& table, TableOptions options, std::size_t column) try {
+  options.id = table.columns[column].name;
+  const RowSeries series = find_series(table, {}, column);
+  if (series.records.size() < 2 || 2 * std::ssize(series.records) > table.rows) return false;
+  std::vector<double> times = times_of(table, options, Roles(table, options), series).values;
+  if (times.empty() || !behaves_as_time(times, series)) return false;
+  std::ranges::sort(times);
+  return 10 * (times.end() - std::unique(times.begin(), times.end())) > table.rows;
+} catch (const TableError&) {
+  return false;  // such as an id that some rows lack
+}
+
 void append_series(Records& into, RowSeries series, const std::vector<std::vector<double>>& columns,
                    const std::vector<double>& times) {
-  std::vector<std::size_t> sizes(series.records.size());
-  for (const Index one : series.of_row) sizes[one] += columns.size();
-  for (std::size_t i = 0; i < sizes.size(); ++i) series.records[i].values.reserve(sizes[i]);
+  std::vector<std::size_t> rows(series.records.size());
+  for (const Index one : series.of_row) ++rows[one];
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    reserve_large(series.records[i].values, rows[i] * columns.size());
+    reserve_large(series.records[i].times, times.empty() ? 0 : rows[i]);
+  }
   for (std::size_t row = 0; row < series.of_row.size(); ++row) {
     Record& record = series.records[series.of_row[row]];
     if (!times.empty()) record.times.push_back(times[row]);
@@ -70,6 +100,17 @@ void append_series(Records& into, RowSeries series, const std::vector<std::vecto
 }
 
 }  // namespace
+
+void add_missing(TableOptions& options, std::string_view marker) {
+  const std::optional<double> number = parse_number(marker, '.');
+  if (marker != "none" && !(number && std::isfinite(*number))) {
+    require(is_utf8(marker), "a text that stands for a gap must be UTF-8");
+    options.gap_texts.emplace_back(trimmed(marker));
+    return;
+  }
+  if (!options.missing) options.missing.emplace();
+  if (number) options.missing->push_back(*number);
+}
 
 TableReader::TableReader(TableOptions options, std::optional<Precedent> precedent)
     : given_(std::move(options)), precedent_(std::move(precedent)) {}
@@ -88,6 +129,17 @@ TableOptions TableReader::options_for(const Table& table) const {
   if (const std::string whole = join(options.labels, ","); options.labels.size() > 1 && table.find(whole))
     options.labels = {whole};
   return options;
+}
+
+// A wide table has none of the names that its lengthened form will have, so they come from before or from the user.
+TableOptions TableReader::options_if_wide(const Table& table) const {
+  TableOptions options = options_for(table);
+  if (precedent_ && options.channels.empty()) options.channels = precedent_->channels;
+  return options;
+}
+
+const std::vector<std::string>& TableReader::gap_texts() const {
+  return given_.gap_texts.empty() && precedent_ ? precedent_->reading.options.gap_texts : given_.gap_texts;
 }
 
 std::vector<std::string> TableReader::expected_names() const {
@@ -111,15 +163,20 @@ std::vector<std::string> TableReader::known_categories(const std::string& channe
 }
 
 std::vector<ColumnNeed> TableReader::needs(const Table& outline) const {
+  if (const std::vector<std::size_t> wide = wide_columns(outline, options_if_wide(outline)); !wide.empty())
+    return wide_needs(outline, wide, options_if_wide(outline));
+  std::vector<ColumnNeed> needs(outline.columns.size(), ColumnNeed::kNothing);
   const TableOptions options = options_for(outline);
   const Roles roles(outline, options);
-  std::vector<ColumnNeed> needs;
-  for (std::size_t i = 0; const Column& column : outline.columns) {
-    const bool may_be_channel =
-        options.channels.empty() && (column.kind == CellKind::kNumber || column.kind == CellKind::kGap);
-    const bool needed = roles.claimed[i++] || may_be_channel || (options.time.empty() && may_hold_time(column));
-    needs.push_back(needed ? ColumnNeed::kValues : ColumnNeed::kNothing);
+  // Any column may turn out to be a channel, whatever its first cells hold.
+  for (std::size_t i = 0; i < needs.size(); ++i) {
+    if (roles.claimed[i] || options.channels.empty() || (options.time.empty() && may_hold_time(outline, i)))
+      needs[i] = ColumnNeed::kValues;
   }
+  for (std::size_t i = 0; !precedent_ && i < roles.channels.size(); ++i) {
+    if (!known_categories(options.channels[i], i).empty()) needs[roles.channels[i]] = ColumnNeed::kText;
+  }
+  if (const std::optional<std::size_t> column = possible_id(outline, options)) needs[*column] = ColumnNeed::kText;
   for (const std::size_t column : roles.labels) needs[column] = ColumnNeed::kText;
   if (roles.id) needs[*roles.id] = ColumnNeed::kText;
   return needs;
@@ -130,22 +187,32 @@ void TableReader::add(Table table) {
   for (const Column& column : table.columns)
     require(column.values.empty() || std::ssize(column.values) == table.rows, "the column '", column.name,
             "' must have a value for each row");
+  table.gap_texts = gap_texts();
+  if (const std::vector<std::size_t> wide = wide_columns(table, options_if_wide(table)); !wide.empty())
+    table = lengthened(table, wide, options_if_wide(table), given_.channels.empty(), records_.notes);
+  require(table.rows > 0, "the table has no values");
   table.classify();
   const bool is_first = records_.channels.empty();
-  const TableOptions options = options_for(table);
+  TableOptions options = options_for(table);
+  if (const std::optional<std::size_t> id = possible_id(table, options);
+      id && is_first && is_evident_id(table, options, *id)) {
+    options.id = table.columns[*id].name;
+    note(message("the times start again for each ", *options.id, ", so that column is the id"));
+  }
   Roles roles(table, options);
   RowSeries series = find_series(table, roles.labels, roles.id);
 
-  RowTimes times;
-  if (options.time.empty()) times = evident_times(table, roles.claimed, series, options.date_order);
-  if (!roles.time.empty()) times = row_times(table, roles.time, series, options.date_order);
+  const RowTimes times = times_of(table, options, roles, series);
   for (const std::size_t column : times.columns) roles.claimed[column] = true;
   if (is_first) {
     note(times.columns.empty() ? "there is no time column, so rows are taken as oldest first"
                                : message("the time is in ", join(table.names_of(times.columns))));
   }
 
-  ChannelColumns read{roles.channels};
+  std::vector<std::size_t> columns = roles.channels;
+  if (columns.empty()) columns = evident_channels(table, roles.claimed, series, times.values, records_.notes);
+  require(std::ssize(columns) <= kMaxChannels, "the table has ", columns.size(),
+          " channels, and it must have from 1 to ", kMaxChannels, "; choose some with --channels");
   std::vector<std::vector<std::string>> categories;
   for (const std::size_t column : roles.channels) {
     std::vector<std::string>& texts =
@@ -153,34 +220,33 @@ void TableReader::add(Table table) {
     // Numbers under a model's category channel are its codes, as samples have them.
     const CellKind kind = table.columns[column].kind;
     const bool given_as_codes = precedent_ && kind == CellKind::kNumber;
-    const bool is_category = texts.empty() ? is_first && !precedent_ && kind == CellKind::kText : !given_as_codes;
-    read.values.push_back(is_category ? category_codes(table, column, texts, precedent_.has_value())
-                                      : table.numbers(column));
+    if (texts.empty() ? is_first && !precedent_ && kind == CellKind::kText : !given_as_codes) {
+      std::vector<double> codes = category_codes(table, column, texts, precedent_.has_value());
+      table.columns[column] = {
+          .name = table.columns[column].name, .kind = CellKind::kNumber, .values = std::move(codes)};
+    }
   }
-  if (roles.channels.empty()) read = evident_channels(table, roles.claimed, series, times.values, records_.notes);
-  require(std::ssize(read.columns) <= kMaxChannels, "the table has ", read.columns.size(),
-          " channels, and it must have from 1 to ", kMaxChannels, "; choose some with --channels");
-  for (const std::size_t column : roles.conditions) {
-    read.columns.push_back(column);
-    read.values.push_back(table.numbers(column));
-  }
+  columns.insert(columns.end(), roles.conditions.begin(), roles.conditions.end());
+  convert_with_note(table, roles.channels.empty() ? roles.conditions : columns, records_.notes);
 
   if (is_first) {
     settled_ = roles.respelt(options, table);
-    records_.channels = table.names_of(read.columns);
+    records_.channels = table.names_of(columns);
     for (std::size_t i = 0; i < table.columns.size(); ++i) {
-      require(is_utf8(table.columns[i].name) || (!roles.claimed[i] && std::ranges::count(read.columns, i) == 0),
+      require(is_utf8(table.columns[i].name) || (!roles.claimed[i] && std::ranges::count(columns, i) == 0),
               "the name of column ", i + 1, " is not UTF-8; save the file as CSV UTF-8");
     }
   }
   if (!std::ranges::all_of(categories, &std::vector<std::string>::empty)) {
-    categories.resize(read.columns.size());
+    categories.resize(columns.size());
     records_.categories = std::move(categories);
   }
   records_.are_paths = roles.id.has_value();
   records_.dated = times.dated;
-  table = {};  // its text is the largest thing here
-  append_series(records_, std::move(series), read.values, times.values);
+  std::vector<std::vector<double>> values;
+  for (const std::size_t column : columns) values.push_back(std::move(table.columns[column].values));
+  table = {};
+  append_series(records_, std::move(series), values, times.values);
 }
 
 void TableReader::add(const Array& array, const ArrayAxes& axes) {
