@@ -203,6 +203,7 @@ TIMES = {
     "packed": ("stamp", lambda t: f"{t:%Y%m%d%H%M}"),
     "hour and minute": ("Date,Hour,Minute", lambda t: f"{t:%Y-%m-%d},{t.hour},{t.minute}"),
     "packed date and hour": ("Date,HR", lambda t: f"{t:%Y%m%d},{t.hour + t.minute / 60}"),
+    "serial date": ("Date,Hour", lambda t: f"{(t - datetime(1899, 12, 30)).days},{t.hour + t.minute / 60}"),
     "packed clock": ("Date,Time", lambda t: f"{t:%Y-%m-%d},{t.hour * 100 + t.minute}"),
     "day of the year": ("YEAR,DOY,HR,MN", lambda t: f"{t:%Y,%j,%H,%M}"),
     "elapsed": ("Time", lambda t: "{:02}:{:02}".format(*elapsed(t))),

@@ -81,6 +81,15 @@ std::vector<double> hour_seconds(std::vector<double> hours, bool beside_date) {
   return hours;
 }
 
+// The dates of a column that is only part of the time, or else empty. A spreadsheet counts days from the end of 1899.
+std::vector<double> dates_before_clock(std::vector<double> numbers) {
+  constexpr double kDaysTo1970 = 25569;
+  const auto is_serial = [](double day) { return day >= 1e4 && day < 8e4 && day == std::floor(day); };
+  if (!std::ranges::all_of(numbers, is_serial)) return unpacked_dates(numbers);
+  for (double& day : numbers) day = (day - kDaysTo1970) * kDaySeconds;
+  return numbers;
+}
+
 // HR is also a heart rate, and Mn a metal. The longest day has 25 hours.
 bool could_be_part(const std::vector<double>& numbers, Part part) {
   constexpr std::array<double, kNoPart> kHighest{9999, 12, 31, 25, 59, 61, 367};
@@ -274,11 +283,12 @@ class TimeFinder {
   }
 
   bool rows_share_days(std::size_t date) const try {
-    const RowTimes days = read({date});
-    if (!days.dated || std::ranges::any_of(days.values, [](double time) { return std::fmod(time, kDaySeconds) != 0; }))
+    const std::vector<double> days =
+        is_free(date, CellKind::kDate) ? read({date}).values : dates_before_clock(table_.numbers(date));
+    if (days.empty() || std::ranges::any_of(days, [](double time) { return std::fmod(time, kDaySeconds) != 0; }))
       return false;
     std::set<std::pair<Index, double>> distinct;
-    for (Index row = 0; row < table_.rows; ++row) distinct.emplace(series_.of_row[row], days.values[row]);
+    for (Index row = 0; row < table_.rows; ++row) distinct.emplace(series_.of_row[row], days[row]);
     return 3 * std::ssize(distinct) <= 2 * table_.rows;
   } catch (const TableError&) {
     return false;
@@ -359,7 +369,7 @@ RowTimes row_times(const Table& table, const std::vector<std::size_t>& columns, 
   };
   const auto numeric = std::ranges::count_if(
       columns, [&](std::size_t column) { return table.columns[column].kind == CellKind::kNumber; });
-  const auto is_whole_date = [&](std::size_t column) { return !unpacked_dates(table.numbers(column)).empty(); };
+  const auto is_whole_date = [&](std::size_t column) { return !dates_before_clock(table.numbers(column)).empty(); };
   std::array<std::vector<double>, 3> calendar;
   std::vector<double> days_of_year;
   std::size_t next_part = kYear;
@@ -387,7 +397,8 @@ RowTimes row_times(const Table& table, const std::vector<std::size_t>& columns, 
     } else {
       const bool is_number = table.columns[column].kind == CellKind::kNumber;
       const std::vector<double> values = is_number ? whole_column(table, column) : table.dates(column, order);
-      const std::vector<double> dates = is_number ? unpacked_dates(values) : std::vector<double>();
+      std::vector<double> dates;
+      if (is_number) dates = columns.size() > 1 ? dates_before_clock(values) : unpacked_dates(values);
       result.dated = !is_number || !dates.empty();
       add(dates.empty() ? values : dates, 1);
       next_part = kHour;
