@@ -6,5 +6,5 @@ fusde_add_library(data
   src/table/amounts.cpp src/table/arrow_cells.cpp src/table/arrow_table.cpp src/table/cell_kinds.cpp
   src/table/channel_columns.cpp src/table/clocks.cpp src/table/dates.cpp src/table/header.cpp
   src/table/number_column.cpp src/table/numbers.cpp src/table/precedent.cpp src/table/reader.cpp
-  src/table/row_series.cpp src/table/table.cpp src/table/time_columns.cpp src/table/wide.cpp)
+  src/table/row_series.cpp src/table/table.cpp src/table/time_columns.cpp src/table/time_parts.cpp src/table/wide.cpp)
 target_link_libraries(fusde_data PUBLIC fusde::sde PRIVATE ${json})

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "row_series.hpp"
+#include "time_parts.hpp"
 
 namespace fusde {
 
@@ -28,8 +29,5 @@ RowTimes evident_times(const Table& table, const std::vector<bool>& claimed, con
 
 RowTimes row_times(const Table& table, const std::vector<std::size_t>& columns, const RowSeries& series,
                    DateOrder order);
-
-/// If all are like 20240131, as seconds since 1970, so that the steps between months are right. Otherwise empty.
-std::vector<double> unpacked_dates(const std::vector<double>& numbers);
 
 }  // namespace fusde
