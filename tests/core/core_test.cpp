@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cmath>
 #include <numeric>
 
 #include <fusde/core/error.hpp>
