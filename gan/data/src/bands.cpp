@@ -99,7 +99,8 @@ class BandFitter {
   void add_stretch(Index first, Index end, bool after_repeat, bool before_repeat) {
     if (first == end) return;
     if (after_repeat) add(level(first), sorted_[first - 1] + step_ / 2);
-    for (double at = level(first) + kKnotSpacing; at < level(end) - kKnotSpacing / 2; at += kKnotSpacing) {
+    for (int knot = 1; level(first) + (knot + 0.5) * kKnotSpacing < level(end); ++knot) {
+      const double at = level(first) + knot * kKnotSpacing;
       const auto rank = static_cast<Index>(normal_probability(at) * static_cast<double>(count_));
       if (rank - first >= kNeighbours / 2 && end - rank > kNeighbours / 2) add(at, near(rank));
     }
